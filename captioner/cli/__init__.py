@@ -1,0 +1,51 @@
+"""The command line. A command imports what it needs inside its function, to keep --help instant."""
+
+import logging
+import os
+import sys
+
+import click
+
+from captioner import __version__
+from captioner.errors import CaptionerError, UsageError
+
+
+class _Messages(logging.Handler):
+    """Writes to standard error without tearing a progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        label = "Warning: " if record.levelno == logging.WARNING else ""
+        tqdm.write(label + record.getMessage(), file=sys.stderr)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except UsageError as error:
+            raise click.UsageError(str(error)) from error
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader of a pipe has left
+        except (CaptionerError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="captioner")
+def cli() -> None:
+    """Caption pictures, train captioning models and score captions.
+
+    \b
+    Example:
+      captioner caption photos -o captions.json
+    """
+    logger = logging.getLogger("captioner")
+    logger.handlers = [_Messages()]
+    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+
+
+def main() -> None:
+    # On Windows click would expand even quoted arguments, so that "set [v2]" could select "set 2".
+    cli(prog_name="captioner", windows_expand_args=False)

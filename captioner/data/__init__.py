@@ -1,0 +1,1 @@
+"""Pictures, annotations, words and the model file."""

@@ -1,0 +1,1 @@
+"""From pictures to encoder features, streamed or cached."""

@@ -1,0 +1,1 @@
+"""Torch modules, one file a paper. They know no files and no options."""
