@@ -1,0 +1,71 @@
+"""What every annotation format is read into."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from captioner.errors import CaptionerError, UsageError
+
+_SPLIT_NAMES = {
+    "restval": "train",
+    "training": "train",
+    "validation": "val",
+    "valid": "val",
+    "dev": "val",
+    "testing": "test",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One picture and its captions, exactly as the file has them."""
+
+    id: int | str | None
+    file_name: str | None
+    captions: tuple[str, ...]
+    split: str | None
+
+
+# An Entry's fields, for one line of a file. Several rows may speak of the same picture.
+Row = tuple[int | str | None, str | None, Sequence[str], str | None]
+
+
+class FormatError(CaptionerError):
+    """A fault in an annotation file. `read_annotations` puts the file's name before it."""
+
+
+def split_name(name: str | None) -> str | None:
+    """The usual name of a split: `Validation` is `val`, and Karpathy's `restval` is `train`."""
+    name = (name or "").strip().lower()
+    return _SPLIT_NAMES.get(name, name) or None
+
+
+def gather(rows: Iterable[Row]) -> list[Entry]:
+    """One entry for each picture, in the order in which the pictures first appear."""
+    pictures: dict[object, tuple[int | str | None, str | None, list[str], str | None]] = {}
+    file_of_id: dict[str, str] = {}
+    for number, (id_, file_name, captions, split) in enumerate(rows):
+        split = split and split_name(split)
+        if file_name and id_ is not None:
+            other = file_of_id.setdefault(str(id_), file_name)
+            if other != file_name:
+                raise FormatError(f"the id {id_} is given to both {other} and {file_name}")
+        key = file_name or (number if id_ is None else str(id_))
+        known = pictures.get(key)
+        if known is None:
+            pictures[key] = (id_, file_name, list(captions), split)
+        elif split and split != known[3]:
+            raise FormatError(f"picture {key} is in two splits, {known[3] or 'none'} and {split}")
+        else:
+            known[2].extend(captions)
+    return [Entry(i, name, tuple(texts), split) for i, name, texts, split in pictures.values()]
+
+
+def select_split(entries: Sequence[Entry], name: str) -> list[Entry]:
+    """The entries of one split."""
+    wanted = split_name(name)
+    selected = [entry for entry in entries if entry.split == wanted]
+    if not selected:
+        splits = ", ".join(sorted({entry.split for entry in entries if entry.split}))
+        there_are = f"The splits are: {splits}." if splits else "The annotations have no splits."
+        raise UsageError(f"There is no split {name!r}. {there_are}")
+    return selected

@@ -1,0 +1,13 @@
+"""The picture ids that COCO writes into its file names."""
+
+import re
+
+# 2014: COCO_val2014_000000000139.jpg. 2017: 000000000139.jpg. The leading zeros keep a camera's
+# time stamp, such as 202401311200.jpg, from passing as an id.
+_COCO_NAME = re.compile(r"(?:\A|[/\\])(?:COCO_[a-z]+20\d\d_)?(0000\d{8})\.[a-z]+\Z", re.I | re.A)
+
+
+def coco_id(file_name: str) -> int | None:
+    """The id in one of COCO's own file names, which may have folders before it."""
+    match = _COCO_NAME.search(file_name)
+    return int(match[1]) if match else None

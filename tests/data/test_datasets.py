@@ -1,0 +1,63 @@
+import json
+from collections import Counter
+
+import pytest
+
+from captioner.data.datasets import load_dataset
+from captioner.errors import CaptionerError
+
+
+def annotate(path, records):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def named(path, names):
+    return annotate(path, [{"file_name": name, "text": "a cat"} for name in names])
+
+
+def touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(name)
+
+
+@pytest.mark.parametrize("folder", [".", "images", "Flicker8k_Dataset", "images/val2014"])
+@pytest.mark.parametrize("file", ["a.jsonl", "annotations/a.jsonl"])
+def test_pictures_are_found_in_the_usual_places(tmp_path, folder, file):
+    touch(tmp_path / folder, "a.jpg")
+    [example] = load_dataset(named(tmp_path / file, ["a.jpg"]))
+    assert (example.name, example.picture) == ("a.jpg", tmp_path / folder / "a.jpg")
+
+
+def test_a_missing_picture_is_named_and_left_out(tmp_path, caplog):
+    touch(tmp_path, "a.jpg", "c.jpg")
+    examples = load_dataset(named(tmp_path / "a.jsonl", ["a.jpg", "b.jpg", "c.jpg"]))
+    assert [example.name for example in examples] == ["a.jpg", "c.jpg"]
+    assert "b.jpg" in caplog.text
+
+
+def test_mostly_missing_pictures_stop_the_run(tmp_path):
+    touch(tmp_path, "images/a.jpg")
+    with pytest.raises(CaptionerError, match=r"2 of 3 pictures.*Looked in.*images"):
+        load_dataset(named(tmp_path / "a.jsonl", ["a.jpg", "b.jpg", "c.jpg"]))
+
+
+def test_ids_alone_are_text_until_pictures_are_given(tmp_path):
+    records = [{"image_id": 9, "captions": [" a cat\n", " "]}, {"image_id": 10, "captions": [""]}]
+    path = annotate(tmp_path / "a.jsonl", records)
+    touch(tmp_path, "mine/000000000009.jpg")
+    [example] = load_dataset(path)
+    assert (example.picture, example.captions) == (None, ("a cat",))
+    [example] = load_dataset(path, images=tmp_path / "mine")
+    assert example.picture.name == "000000000009.jpg"
+
+
+def test_a_larger_limit_only_adds(tmp_path):
+    records = [{"id": i, "text": "a", "split": "val" if i % 2 else "train"} for i in range(200)]
+    path = annotate(tmp_path / "a.jsonl", records)
+    few, more = load_dataset(path, limit=10), load_dataset(path, limit=50)
+    assert Counter(example.split for example in few) == {"train": 10, "val": 5}
+    assert Counter(example.split for example in more) == {"train": 50, "val": 10}
+    assert set(few) < set(more)
