@@ -1,0 +1,156 @@
+"""N-gram counts of many sentences as flat arrays, shared by BLEU and CIDEr-D.
+
+An n-gram is named by a 64-bit hash that is the same in every process, so that sets of sentences
+counted apart, or on another day, can be compared without a common vocabulary.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Integers = NDArray[np.integer[Any]]
+Floats = NDArray[np.float64]
+Hashes = NDArray[np.uint64]
+
+LONGEST = 4
+# Saved document frequencies and the paraphrase index depend on this and on `word_hashes`.
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class _WordHashes(dict[str, int]):
+    def __missing__(self, word: str) -> int:
+        digest = blake2b(word.encode(errors="surrogatepass"), digest_size=8).digest()
+        self[word] = value = int.from_bytes(digest, "little")
+        return value
+
+
+def word_hashes(words: Iterable[str]) -> Hashes:
+    return np.fromiter(map(_WordHashes().__getitem__, words), np.uint64)
+
+
+def lengths_of(items: Sequence[Sequence[object]]) -> Integers:
+    return np.fromiter(map(len, items), np.int64, len(items))
+
+
+def offsets_of(sizes: Integers) -> Integers:
+    """Where each of several runs starts when they are laid end to end, and where the last ends."""
+    return np.concatenate([[0], np.cumsum(sizes)])
+
+
+def expand(offsets: Integers, runs: Integers) -> tuple[Integers, Integers]:
+    """For each member of the given runs: its run's place in `runs`, and its own index."""
+    starts = offsets[runs].astype(np.int64)
+    sizes = offsets[runs + 1] - starts
+    place = np.repeat(np.arange(len(runs)), sizes)
+    return place, np.arange(len(place)) + (starts - offsets_of(sizes)[:-1])[place]
+
+
+def find(table: Integers, values: Integers) -> tuple[Integers, Integers]:
+    """The indices of those `values` that are in the sorted `table`, and their places there."""
+    places = np.searchsorted(table, values)
+    inside = np.flatnonzero(places < len(table))
+    found = inside[table[places[inside]] == values[inside]]
+    return found, places[found]
+
+
+def hashed_ngrams(
+    sentences: Sequence[Sequence[str]], longest: int
+) -> Iterable[tuple[Integers, Hashes]]:
+    """For each n in turn: where each n-gram starts among all the words, and its hash."""
+    lengths = lengths_of(sentences)
+    words = word_hashes(chain.from_iterable(sentences))
+    room = np.repeat(np.cumsum(lengths), lengths) - np.arange(len(words))
+    hashes = words
+    for n in range(1, longest + 1):
+        starts = np.flatnonzero(room >= n)
+        yield starts, hashes[starts]
+        hashes = hashes[:-1] * MULTIPLIER + words[n:]
+
+
+@dataclass(frozen=True)
+class Counts:
+    """A sparse sentences x n-grams matrix for one n, its entries ordered by row and column."""
+
+    hashes: Hashes  # (n-grams,) sorted
+    offsets: Integers  # (sentences + 1,) into the entries
+    ngrams: Integers  # (entries,) indices into `hashes`
+    counts: Integers  # (entries,)
+
+    def sentences(self) -> Integers:
+        """(entries,) the row of each entry."""
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+
+class Ngrams:
+    """The counts of some sentences' 1- to 4-grams."""
+
+    def __init__(self, sentences: Sequence[Sequence[str]]) -> None:
+        self.lengths = lengths_of(sentences)
+        rows = np.arange(len(sentences) + 1)
+        sentence_of_word = np.repeat(rows[:-1], self.lengths)
+        self.orders: list[Counts] = []
+        for starts, hashes in hashed_ngrams(sentences, LONGEST):
+            table, columns = np.unique(hashes, return_inverse=True)
+            width = max(1, len(table))
+            cells, counts = np.unique(
+                sentence_of_word[starts] * width + columns, return_counts=True
+            )
+            self.orders.append(
+                Counts(
+                    table,
+                    np.searchsorted(cells, rows * width),
+                    (cells % width).astype(np.int32),
+                    counts.astype(np.min_scalar_type(counts.max(initial=0))),
+                )
+            )
+
+
+class ReferenceNgrams(Ngrams):
+    """The same for pictures x references x tokens."""
+
+    def __init__(self, references: Sequence[Sequence[Sequence[str]]]) -> None:
+        super().__init__(list(chain.from_iterable(references)))
+        self.picture_offsets = offsets_of(lengths_of(references))
+
+
+@dataclass(frozen=True)
+class Shared:
+    """One row for each n-gram that a candidate and one of its references both have."""
+
+    pairs: Integers
+    candidate_entries: Integers
+    reference_counts: Integers
+
+
+class Overlap:
+    """Every pair of a candidate and a reference of its picture, and the n-grams that they share."""
+
+    def __init__(
+        self, candidates: Sequence[Sequence[str]], pictures: Integers, references: ReferenceNgrams
+    ) -> None:
+        self.candidates = Ngrams(candidates)
+        # Both (pairs,), ordered by candidate.
+        self.pair_candidates, self.pair_references = expand(references.picture_offsets, pictures)
+        self.reference_lengths = references.lengths[self.pair_references]
+        self.orders = list(map(self._shared, self.candidates.orders, references.orders))
+
+    def _shared(self, ours: Counts, theirs: Counts) -> Shared:
+        # Both tables are sorted by hash, so renumbering our n-grams keeps our entries sorted.
+        known, places = find(theirs.hashes, ours.hashes)
+        renumbered = np.full(len(ours.hashes), -1)
+        renumbered[known] = places
+        columns = renumbered[ours.ngrams]
+        entries = np.flatnonzero(columns >= 0)
+        width = len(theirs.hashes)
+        cells = (ours.sentences() * width + columns)[entries]
+
+        pairs, their_entries = expand(theirs.offsets, self.pair_references)
+        hits, places = find(
+            cells, self.pair_candidates[pairs] * width + theirs.ngrams[their_entries]
+        )
+        return Shared(pairs[hits], entries[places], theirs.counts[their_entries[hits]])
