@@ -46,3 +46,10 @@ def build_once(target: Path, build: Callable[[Path], object]) -> Path:
                 with atomic_path(target) as partial:
                     build(partial)
     return target
+
+
+def write_atomically(target: Path, content: str | bytes) -> None:
+    with atomic_path(target) as partial:
+        partial.write_bytes(
+            content.encode(errors="replace") if isinstance(content, str) else content
+        )

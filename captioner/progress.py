@@ -17,8 +17,8 @@ def progress(
     done: int = 0,
 ) -> "tqdm[T]":
     """A bar with rate and time left, on standard error and only if that is a terminal."""
-    return tqdm(
-        items,  # type: ignore[arg-type]
+    return tqdm(  # type: ignore[return-value]
+        items,
         desc=label,
         unit=unit if unit == "B" else f" {unit}",
         unit_scale=unit == "B",

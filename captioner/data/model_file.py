@@ -1,0 +1,132 @@
+"""The model file: one safetensors file with the weights and all that is needed to use them."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+
+from captioner.data.encoder_files import EncoderSpec
+from captioner.data.vocabulary import Vocabulary
+from captioner.errors import CaptionerError
+from captioner.files import WEIGHTS, write_atomically
+
+FORMAT_VERSION = 1
+DEFAULT_MODEL = WEIGHTS / "default.safetensors"
+_KEY = "captioner"
+
+
+class Projection(NamedTuple):
+    """The fixed map from an encoder's raw output to the features that models read."""
+
+    grid_mean: NDArray[np.float32]  # [raw channels]
+    grid_basis: NDArray[np.float32]  # [raw channels, channels]
+    pooled_mean: NDArray[np.float32]  # [pooled channels], of unit vectors
+    gain: NDArray[np.float32]  # [1], which gives the centred pooled vector unit variance
+
+
+class Habits(msgspec.Struct, frozen=True, kw_only=True):
+    """What the training captions do and never do, to which decoding holds a caption."""
+
+    max_length: int
+    one_article: bool = False
+    dangling: tuple[str, ...] = ()  # words that cannot end a caption
+    repeatable: tuple[str, ...] = ()  # words, and pairs with a space between, that may come twice
+
+
+class Header(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT_VERSION
+    arch: str
+    settings: dict[str, Any]  # the architecture's sizes and switches
+    encoder: EncoderSpec
+    words: tuple[str, ...]
+    habits: Habits
+    length_penalty: float = 0.0
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+@dataclass(frozen=True, eq=False)
+class ModelFile:
+    """Tensors are named `network.*`, `projection.*`, `familiar.*` and, if tuned, `encoder.*`."""
+
+    header: Header
+    tensors: Mapping[str, NDArray[Any]]
+
+    @staticmethod
+    def load(path: str | os.PathLike[str] = "default") -> "ModelFile":
+        """Open a model file, the one in a run folder, or the shipped one by the name "default"."""
+        path = DEFAULT_MODEL if path == "default" else Path(path)
+        path = path / "model.safetensors" if path.is_dir() else path
+        if not path.is_file():
+            raise CaptionerError(f"{path}: no such model file.")
+        try:
+            with safe_open(path, "numpy") as file:
+                text = (file.metadata() or {}).get(_KEY)
+                if text is None:
+                    raise CaptionerError(f"{path} was not written by captioner.")
+                version = msgspec.json.decode(text, type=_Version).format
+                if version > FORMAT_VERSION:
+                    raise CaptionerError(
+                        f"{path} has format {version}, and this captioner reads up to "
+                        f"{FORMAT_VERSION}. Upgrade captioner."
+                    )
+                tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
+            model = ModelFile(msgspec.json.decode(text, type=Header), tensors)
+            _ = model.projection
+        except (SafetensorError, msgspec.DecodeError, TypeError) as error:
+            raise CaptionerError(f"{path} is cut off, or is not a model file: {error}") from error
+        return model
+
+    def save(self, path: Path) -> None:
+        """The large tensors are stored in half precision, but for a tuned encoder's."""
+        halved = ("network.", "familiar.", "projection.grid_basis")
+        tensors = {
+            name: np.array(value, np.float16 if name.startswith(halved) else None, order="C")
+            for name, value in self.tensors.items()
+        }
+        metadata = {_KEY: msgspec.json.encode(self.header).decode()}
+        write_atomically(path, safetensors.numpy.save(tensors, metadata))
+
+    def part(self, prefix: str) -> dict[str, NDArray[np.float32]]:
+        """The tensors under `prefix`, in single precision."""
+        return {
+            name.removeprefix(f"{prefix}."): value.astype(np.float32)
+            for name, value in self.tensors.items()
+            if name.startswith(f"{prefix}.")
+        }
+
+    def with_part(self, prefix: str, tensors: Mapping[str, NDArray[Any]]) -> "ModelFile":
+        named = {f"{prefix}.{name}": value for name, value in tensors.items()}
+        return ModelFile(self.header, {**self.tensors, **named})
+
+    @cached_property
+    def projection(self) -> Projection:
+        return Projection(**self.part("projection"))
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.header.words, one_article=self.header.habits.one_article)
+
+    @cached_property
+    def digest(self) -> str:
+        """Tells models apart by content, wherever their files lie."""
+        return tensor_digest(self.tensors, msgspec.json.encode(self.header))
+
+
+def tensor_digest(tensors: Mapping[str, NDArray[Any]], preamble: bytes = b"") -> str:
+    digest = sha256(preamble)
+    for name in sorted(tensors):
+        digest.update(name.encode())
+        digest.update(np.ascontiguousarray(tensors[name]).data)
+    return digest.hexdigest()[:20]

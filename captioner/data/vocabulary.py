@@ -1,0 +1,64 @@
+"""Words to numbers, and numbers back to readable text."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from captioner.data.english import fix_articles
+from captioner.data.tokenizer import cased_tokens, tokenize
+
+END = 0  # also what a sentence starts from, and what pads it
+UNKNOWN = 1
+_MARKERS = ("<end of sentence>", "<unknown word>")  # no token holds a space
+
+_BRACKETS = {"-lrb-": "(", "-rrb-": ")", "-lsb-": "[", "-rsb-": "]", "-lcb-": "{", "-rcb-": "}"}
+_BRACKET = re.compile("|".join(_BRACKETS), re.IGNORECASE)
+_SPACE_TO_CLOSE = re.compile(r" (?=(?:n't|'s|'m|'d|'re|'ve|'ll)\b|[)\]}%])|(?<=[(\[{$#]) ")
+
+
+class Vocabulary:
+    """Each word is matched in lower case, and printed as the training captions spelt it.
+
+    With `one_article`, "a" and "an" are one word, spelt on the way out to suit the next.
+    """
+
+    def __init__(self, spellings: Sequence[str] = (), *, one_article: bool = False) -> None:
+        self.spellings, self.one_article = tuple(spellings), one_article
+        self._printed = (*_MARKERS, *spellings)
+        self.words = [spelling.lower() for spelling in self._printed]
+        self.numbers = {word: number for number, word in enumerate(self.words)}
+        if one_article and "a" in self.numbers:
+            self.numbers["an"] = self.numbers["a"]
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def grown(self, captions: Iterable[str], min_count: int, *, one_article: bool) -> "Vocabulary":
+        """This vocabulary, followed by the new words that occur `min_count` times or more."""
+        counts: Counter[str] = Counter()
+        seen: dict[str, Counter[str]] = defaultdict(Counter)
+        for caption in captions:
+            for place, token in enumerate(cased_tokens(caption)):
+                if one_article and token.lower() in ("a", "an"):
+                    token = "a"
+                counts[token.lower()] += 1
+                # A capital that opens a sentence says nothing about the word, unlike "NASA".
+                opens = place == 0 and token == token.capitalize()
+                seen[token.lower()][token] += not opens
+        often = [word for word, count in counts.most_common() if count >= min_count]
+        spellings = dict(zip(self.words[len(_MARKERS) :], self.spellings, strict=True))
+        for word in [*(word for word in spellings if word in counts), *often]:
+            spelling, count = seen[word].most_common(1)[0]
+            if count or word not in spellings:
+                spellings[word] = spelling
+        return Vocabulary(list(spellings.values()), one_article=one_article)
+
+    def encode(self, text: str) -> list[int]:
+        return [self.numbers.get(token, UNKNOWN) for token in tokenize(text)]
+
+    def decode(self, numbers: Iterable[int], after: str = "") -> str:
+        """The words as running text that goes on from `after`, with no capital or stop added."""
+        text = " ".join([after, *(self._printed[number] for number in numbers)]).strip()
+        text = fix_articles(text) if self.one_article else text
+        text = _BRACKET.sub(lambda match: _BRACKETS[match[0].lower()], text)
+        return _SPACE_TO_CLOSE.sub("", text).replace("\N{NO-BREAK SPACE}", " ")
