@@ -1,0 +1,87 @@
+"""Knowing When to Look (Lu, Xiong, Parikh and Socher, 2017). Shapes are named in decoder.py."""
+
+import torch
+from torch import Tensor, nn
+
+from captioner.models.decoder import (
+    Attention,
+    Decoder,
+    DecoderSettings,
+    Reading,
+    Tensors,
+    lstm_update,
+    weighted_sum,
+)
+
+
+class Adaptive(Decoder):
+    """An LSTM that attends to the grid or, through a visual sentinel, to its own memory."""
+
+    needs_grid = False
+
+    def __init__(self, settings: DecoderSettings) -> None:
+        super().__init__(settings)
+        hidden, embedding, attention = settings.hidden, settings.embedding, settings.attention
+        gates = 5 * hidden  # the LSTM's four, and the sentinel's
+        self.picture = nn.Linear(settings.pooled, hidden)
+        self.gates_from_picture = nn.Linear(hidden, gates)
+        self.gates_from_word = nn.Linear(embedding, gates, bias=False)
+        self.gates_from_hidden = nn.Linear(hidden, gates, bias=False)
+
+        self.cells = nn.Linear(settings.channels, hidden)
+        self.cell_key = nn.Linear(hidden, attention)
+        self.sentinel_key = nn.Linear(hidden, attention)
+        self.query = nn.Linear(hidden, attention, bias=False)
+        self.score = Attention(attention)
+
+        self.mix = nn.Linear(hidden, hidden)
+        self.output = nn.Linear(hidden, embedding)
+        # Not in the paper: a gated short cut from the pooled vector to the words that resemble it.
+        self.likeness = nn.Linear(settings.pooled, embedding, bias=False)
+        self.likeness_gate = nn.Linear(hidden, 1)
+
+    def start(self, grid: Tensor, pooled: Tensor) -> tuple[Tensors, Tensors]:
+        picture = self.drop(self.picture(pooled).relu())  # [P, H]
+        cells = self.cells(grid).relu()  # [P, C, H]
+        memory = (
+            self.gates_from_picture(picture),
+            cells,
+            self.cell_key(cells),
+            self.likeness(pooled),
+        )
+        blank = torch.zeros_like(picture)[:, None]
+        return memory, (blank, blank)
+
+    def read(self, words: Tensor, memory: Tensors, state: Tensors) -> Reading:
+        picture_gates, cells, keys, likeness = memory
+        hidden, cell = state  # [P, K, H]
+        inputs = self.gates_from_word(self.embed(words)) + picture_gates[:, None, None]
+
+        # The context is never fed back, so attention can wait until the recurrence is done.
+        hiddens, sentinels = [], []
+        for from_input in inputs.unbind(2):
+            gates = from_input + self.gates_from_hidden(hidden)  # [P, K, 5H]
+            lstm_gates, sentinel_gate = gates.split(4 * self.settings.hidden, -1)
+            hidden, cell = lstm_update(lstm_gates, cell)
+            hiddens.append(hidden)
+            sentinels.append(sentinel_gate.sigmoid() * cell.tanh())
+        history, sentinel = torch.stack(hiddens, 2), torch.stack(sentinels, 2)  # [P, K, T, H]
+
+        query = self.query(history)  # [P, K, T, A]
+        cell_scores = self.score(keys[:, None, None], query)  # [P, K, T, C]
+        if not self.settings.has_seen_grids:
+            cell_scores = cell_scores - 1e4
+        sentinel_score = self.score(self.sentinel_key(sentinel).unsqueeze(-2), query)
+        weights = torch.cat([cell_scores, sentinel_score], -1).softmax(-1)  # [P, K, T, C + 1]
+        beta = weights[..., -1:]
+        context = weighted_sum(weights[..., :-1], cells) + beta * sentinel  # [P, K, T, H]
+
+        mixed = self.drop(self.mix(self.drop(context + history)).tanh())
+        output = (
+            self.output(mixed) + self.likeness_gate(history).sigmoid() * likeness[:, None, None]
+        )
+        return Reading(output, weights, (hidden, cell))
+
+    def _adopt_word_basis(self, basis: Tensor) -> None:
+        if len(basis) == self.settings.pooled:
+            self.likeness.weight[: basis.shape[1]] = basis.T / basis.norm(dim=0).mean()
