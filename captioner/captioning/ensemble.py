@@ -1,0 +1,33 @@
+"""Several decoders as one: each next word's probability is the mean of theirs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from captioner.data.vocabulary import UNKNOWN, Vocabulary
+from captioner.runtime.decoder import Steps
+from captioner.runtime.graphs import Floats, Ints, to_numpy
+
+
+def translation(source: Vocabulary, target: Vocabulary) -> Ints:
+    """For each word of `source`, its number in `target`."""
+    return np.array([target.numbers.get(word, UNKNOWN) for word in source.words])
+
+
+class EnsembleSteps:
+    """Speaks the first model's vocabulary. `translations` lead from that to each member's own."""
+
+    def __init__(self, members: Sequence[Steps], translations: Sequence[Ints]) -> None:
+        self._members = list(zip(members, translations, strict=True))
+
+    def step(self, words: Ints) -> Floats:
+        probabilities = [
+            np.exp(to_numpy(member.step(numbers[words])))[..., numbers] * (numbers != UNKNOWN)
+            for member, numbers in self._members
+        ]
+        log_probs: Floats = np.log(np.mean(probabilities, 0) + 1e-30)
+        return log_probs
+
+    def keep(self, pictures: Ints, parents: Ints) -> None:
+        for member, _ in self._members:
+            member.keep(pictures, parents)

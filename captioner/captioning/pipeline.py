@@ -1,0 +1,103 @@
+"""From pictures to captions."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from captioner.captioning.confidence import confidence
+from captioner.captioning.ensemble import EnsembleSteps, translation
+from captioner.captioning.options import CaptionOptions
+from captioner.captioning.writer import Writer
+from captioner.data.model_file import ModelFile
+from captioner.data.pictures import PictureError, PictureSource
+from captioner.errors import UsageError
+from captioner.features.stream import map_batches, map_readable
+from captioner.runtime.decoder import DecoderRunner, Steps
+from captioner.runtime.encoder import EncoderRunner
+from captioner.runtime.options import Device, Precision, RuntimeOptions, choose_device
+
+ModelSource = str | os.PathLike[str] | ModelFile
+_DEFAULTS = CaptionOptions()
+
+
+@dataclass(frozen=True)
+class Caption:
+    text: str
+    confidence: float  # from 0 to 1
+    alternatives: tuple["Caption", ...] = ()  # the rest of the n best
+
+
+class Captioner:
+    """A model, or an ensemble of several. Its graphs are loaded when they are first needed.
+
+    >>> Captioner().caption("examples/cat.jpg").text  # doctest: +SKIP
+    """
+
+    def __init__(
+        self,
+        *models: ModelSource,
+        device: Device = "auto",
+        precision: Precision = "auto",
+        encoder_folder: Path | None = None,
+    ) -> None:
+        self.models = [
+            model if isinstance(model, ModelFile) else ModelFile.load(model)
+            for model in models or ["default"]
+        ]
+        if len({model.header.encoder.size for model in self.models}) > 1:
+            raise UsageError("The models of an ensemble must take pictures of one size.")
+        self._runtime = RuntimeOptions(device, precision, encoder_folder)
+        self._engines: dict[str, _Engine] = {}
+
+    def caption(self, picture: PictureSource | str, options: CaptionOptions = _DEFAULTS) -> Caption:
+        """Caption one file or Pillow image. Raises PictureError if it cannot be read."""
+        [result] = self.caption_all([picture], options)
+        if isinstance(result, PictureError):
+            raise result
+        return result
+
+    def caption_all(
+        self, pictures: Iterable[PictureSource | str], options: CaptionOptions = _DEFAULTS
+    ) -> Iterator[Caption | PictureError]:
+        """One result for each picture, in order, as they are made. A bad file stops nothing."""
+        sources = [Path(picture) if isinstance(picture, str) else picture for picture in pictures]
+        if not sources:
+            return iter(())
+        device = choose_device(self._runtime.device, len(sources))
+        if device not in self._engines:
+            self._engines[device] = _Engine(self.models, device, self._runtime)
+        engine, writer = self._engines[device], Writer(self.models[0], options)
+        size = self.models[0].header.encoder.size
+
+        def work(batch: Sequence[PictureSource]) -> list[Caption | PictureError]:
+            return map_readable(lambda pixels: engine.caption(pixels, writer), batch, size)
+
+        return map_batches(work, sources, device)
+
+
+class _Engine:
+    """The models' graphs on one device. Models with the same encoder share its pass."""
+
+    def __init__(self, models: Sequence[ModelFile], device: str, runtime: RuntimeOptions) -> None:
+        self._encoders: dict[str, EncoderRunner] = {}
+        self._members = []
+        for model in models:
+            encoder = EncoderRunner(model.header.encoder, model.part("encoder"), device, runtime)
+            self._encoders.setdefault(encoder.key, encoder).load()
+            self._members.append((model, encoder.key, DecoderRunner.of_file(model, device)))
+        self._translations = [translation(models[0].vocabulary, m.vocabulary) for m in models]
+
+    def caption(self, pixels: list[NDArray[np.uint8]], writer: Writer) -> Iterator[Caption]:
+        raw = {key: encoder.raw(pixels) for key, encoder in self._encoders.items()}
+        members = [
+            decoder.begin(self._encoders[key].project(raw[key], model.projection))
+            for model, key, decoder in self._members
+        ]
+        steps: Steps = EnsembleSteps(members, self._translations) if members[1:] else members[0]
+        for sentences in writer.write(steps, [picture.data for picture in pixels]):
+            best, *rest = (Caption(writer.text(s), confidence(s)) for s in sentences)
+            yield Caption(best.text, best.confidence, tuple(rest))
