@@ -11,11 +11,29 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from captioner.captioning.options import CaptionOptions as CaptionOptions
+    from captioner.captioning.pipeline import Caption as Caption
+    from captioner.captioning.pipeline import Captioner as Captioner
+    from captioner.data.pictures import PictureError as PictureError
     from captioner.errors import CaptionerError as CaptionerError
+    from captioner.scoring.report import Report as Report
+    from captioner.scoring.score_files import score as score
+    from captioner.scoring.scorer import Scorer as Scorer
+    from captioner.training.run import TrainingResult as TrainingResult
+    from captioner.training.run import train as train
 
 # Imported on first use, so that `import captioner` costs nothing.
 _HOMES = {
     "CaptionerError": "errors",
+    "Caption": "captioning.pipeline",
+    "Captioner": "captioning.pipeline",
+    "CaptionOptions": "captioning.options",
+    "PictureError": "data.pictures",
+    "Report": "scoring.report",
+    "Scorer": "scoring.scorer",
+    "score": "scoring.score_files",
+    "TrainingResult": "training.run",
+    "train": "training.run",
 }
 __all__ = list(_HOMES)
 

@@ -7,6 +7,9 @@ import sys
 import click
 
 from captioner import __version__
+from captioner.cli.caption import caption
+from captioner.cli.score import score
+from captioner.cli.train import train
 from captioner.errors import CaptionerError, UsageError
 
 
@@ -32,7 +35,11 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    commands=[caption, train, score],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="captioner")
 def cli() -> None:
     """Caption pictures, train captioning models and score captions.

@@ -1,0 +1,34 @@
+"""Options that several commands take."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., object])
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+encoder_folder_option = click.option(
+    "--encoder-folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Read the encoder's weights here, not from the hub. Also CAPTIONER_ENCODER.",
+)
+
+
+def runtime_options(command: F) -> F:
+    """Adds the parameters `device`, `precision` and `encoder_folder`."""
+    device = click.option(
+        "--device",
+        type=click.Choice(["auto", "cpu", "cuda", "mps"]),
+        default="auto",
+        help="auto takes a GPU if there is one and the job is large enough to repay starting it.",
+    )
+    precision = click.option(
+        "--precision",
+        type=click.Choice(["auto", "int8", "float32"]),
+        default="auto",
+        help="auto runs the encoder in 8 bits on a CPU. float32 is the reference.",
+    )
+    return device(precision(encoder_folder_option(command)))

@@ -1,0 +1,65 @@
+"""captioner train"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from captioner.cli.shared import json_option, runtime_options
+
+
+@click.command()
+@click.argument("data", nargs=-1, required=True, type=click.Path())
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The run's folder. The model is its model.safetensors.",
+)
+@click.option("--arch", metavar="NAME", help="The architecture. Default: adaptive.")
+@click.option("--recipe", metavar="NAME|FILE.toml", help="default, fine-tune, paper, or a file.")
+@click.option(
+    "--from", "start_from", metavar="FILE|default", help="Fine-tune this model, or the shipped one."
+)
+@click.option("--epochs", type=int, help="Epochs in all, shared among the recipe's stages.")
+@click.option("--limit", type=int, help="A trial on this many training pictures.")
+@click.option(
+    "--images",
+    type=click.Path(exists=True, path_type=Path),
+    help="Where the pictures are, if not beside the annotations.",
+)
+@click.option(
+    "--extra",
+    multiple=True,
+    type=click.Path(),
+    metavar="DATA",
+    help="A set for the first epochs only, whose style the captions should not take.",
+)
+@click.option("--seed", type=int, help="Default: the recipe's.")
+@runtime_options
+@json_option
+def train(as_json: bool, **options: Any) -> None:
+    """Train a model. The same command goes on after a stop.
+
+    DATA is "coco", an annotation file, or a folder with sidecars or metadata. Several may be named.
+
+    \b
+    Examples:
+      captioner train coco --out run
+      captioner train my-photos --from default --out run
+    """
+    from captioner.outputs.score_tables import score_table
+    from captioner.training import run
+
+    result = run.train(**options)
+    if as_json:
+        test = result.test and result.test.as_json()
+        click.echo(json.dumps(vars(result) | {"model": str(result.model), "test": test}, indent=2))
+        return
+    for label, scores in [("Validation before", result.before), ("Validation", result.validation)]:
+        if scores:
+            click.echo(f"{label}: " + ", ".join(f"{k} {v:.3f}" for k, v in scores.items()))
+    if result.test:
+        click.echo(score_table(result.test))
+    click.echo(f"Model: {result.model}")

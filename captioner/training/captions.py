@@ -1,0 +1,82 @@
+"""What the two captioning objectives share: their data, and validation by writing captions."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from captioner.captioning.options import CaptionOptions
+from captioner.captioning.writer import Writer
+from captioner.data.model_file import ModelFile
+from captioner.models.decoder import Decoder
+from captioner.runtime.decoder import DecoderRunner
+from captioner.runtime.encoder import Features
+from captioner.runtime.graphs import Ints
+from captioner.runtime.teacher_forcing import pad, word_losses
+from captioner.runtime.torch_decoder import load_decoder
+from captioner.scoring.scorer import Scorer
+from captioner.training.corpus import Corpus, Item
+from captioner.training.inputs import Inputs
+from captioner.training.objective import Objective, Validation
+from captioner.training.recipe import Stage
+
+_VALIDATION_BATCH = 64
+_SAMPLES = 10
+
+
+class CaptionObjective(Objective):
+    network: Decoder
+
+    def __init__(self, model: ModelFile, inputs: Inputs, corpus: Corpus, stage: Stage) -> None:
+        super().__init__(model, load_decoder(model), inputs, stage)
+        self.corpus = corpus
+        self.max_length = model.header.habits.max_length
+
+    def kinds(self, items: Sequence[Item], epoch: int, random: np.random.Generator) -> list[Ints]:
+        """The places of the `items` that this epoch uses, shuffled: with pictures, and without."""
+        order = random.permutation(len(items))
+        is_text = np.array([item.picture is None for item in items])[order]
+        is_used = np.array([not x.is_extra or epoch < self.stage.extra_epochs for x in items])[
+            order
+        ]
+        text = order[is_used & is_text]
+        return [order[is_used & ~is_text], text[: round(self.stage.text_share * len(text))]]
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer([item.captions for item in self.corpus.val], ["Bleu_4", "CIDEr"])
+
+    def validate(self) -> Validation:
+        captions, loss = write_captions(self.model, self.network, self.inputs, self.corpus.val)
+        scores = {"val_loss": loss, **self._scorer.score(captions).scores}
+        stop_on = self.stage.stop_on
+        if stop_on == "auto":  # CIDEr is too noisy on a few pictures, but it is what a reward moves
+            by_loss = self.corpus.is_small and self.stage.objective == "cross-entropy"
+            stop_on = "loss" if by_loss else "CIDEr"
+        samples = [
+            f"{x.name}\t{c}" for x, c in zip(self.corpus.val, captions[:_SAMPLES], strict=False)
+        ]
+        return Validation(scores, -loss if stop_on == "loss" else scores["CIDEr"], samples)
+
+
+@torch.no_grad()
+def write_captions(
+    model: ModelFile, decoder: Decoder, inputs: Inputs, items: Sequence[Item]
+) -> tuple[list[str], float]:
+    """A caption for each item, and the mean loss for a word of their references."""
+    writer, encode = Writer(model, CaptionOptions()), model.vocabulary.encode
+    runner = DecoderRunner.of_module(decoder, str(decoder.word_bias.device))
+    captions, loss, words = [], 0.0, 0
+    for start in range(0, len(items), _VALIDATION_BATCH):
+        batch = items[start : start + _VALIDATION_BATCH]
+        grid, pooled = inputs(batch)
+        sentences = writer.write(runner.begin(Features(grid, pooled)), [x.key for x in batch])
+        captions += [writer.text(best) for [best] in sentences]
+        owners = [place for place, item in enumerate(batch) for _ in item.captions]
+        targets = pad(
+            [encode(text) for x in batch for text in x.captions], model.header.habits.max_length
+        )
+        losses, is_word, _ = word_losses(decoder, grid[owners], pooled[owners], targets[:, None])
+        loss, words = loss + float(losses.sum()), words + int(is_word.sum())
+    return captions, loss / words

@@ -1,0 +1,136 @@
+"""The data of a run: several sets merged, and split for training, validation and the test."""
+
+import hashlib
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from captioner.data.datasets import Example
+from captioner.data.pictures import PictureError
+from captioner.data.tokenizer import tokenize
+from captioner.errors import CaptionerError
+from captioner.features.cache import PictureFile, content_keys
+
+log = logging.getLogger(__name__)
+
+_VALIDATION_SHARE, _MOST_CUT = 0.1, 1000
+_SMALL_CAPTIONS = 5000
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """A picture and its captions, or the captions of a picture that is not at hand."""
+
+    name: str
+    picture: PictureFile | None
+    key: bytes  # of the picture's content, or else of the captions
+    captions: tuple[str, ...]
+    is_extra: bool = False
+
+
+@dataclass(frozen=True)
+class Corpus:
+    train: list[Item]
+    val: list[Item]
+    test: list[Item]
+
+    @property
+    def captions(self) -> list[str]:
+        """Those that set the vocabulary and the style."""
+        return [text for item in self.train if not item.is_extra for text in item.captions]
+
+    @property
+    def is_small(self) -> bool:
+        return len(self.captions) < _SMALL_CAPTIONS
+
+    def summary(self) -> dict[str, str]:
+        """Enough to tell this data from any other, in words that a message can use."""
+        described = {}
+        for split, items in vars(self).items():
+            digest = hashlib.sha256()
+            for item in items:
+                digest.update(ascii((item.key, item.captions, item.is_extra)).encode())
+            pictures, captions = len(with_pictures(items)), sum(len(x.captions) for x in items)
+            described[split] = f"{pictures} pictures, {captions} captions, {digest.hexdigest()[:8]}"
+        return described
+
+    def without(self, unreadable: Mapping[bytes, PictureError]) -> "Corpus":
+        for error in unreadable.values():
+            log.warning("Left out %s", error)
+        splits = [[x for x in items if x.key not in unreadable] for items in vars(self).values()]
+        if 2 * len(unreadable) > sum(len(with_pictures(items)) for items in vars(self).values()):
+            raise CaptionerError("Most of the pictures cannot be read.")
+        return Corpus(*splits).checked()
+
+    def checked(self) -> "Corpus":
+        if not (self.captions and self.val):
+            raise CaptionerError(
+                "Training needs a readable picture with a caption to learn from, and another to "
+                f"validate on; there are {len(self.train)} and {len(self.val)}."
+            )
+        return self
+
+
+def with_pictures(items: Iterable[Item]) -> list[Item]:
+    return [item for item in items if item.picture is not None]
+
+
+def build_corpus(
+    sets: Sequence[Sequence[Example]], extra_sets: Sequence[Sequence[Example]], seed: int
+) -> Corpus:
+    """Extra sets give their training pictures only. Text validates only if nothing else can."""
+    parts = [_split(examples) for examples in sets]
+    has_pictures = any(with_pictures(part.train) for part in parts)
+    for place, part in enumerate(parts):
+        if has_pictures and not with_pictures(part.train + part.val + part.test):
+            parts[place] = Corpus(part.train, [], [])
+        elif not part.val:
+            parts[place] = _cut_validation(part, seed)
+    for examples in extra_sets:
+        parts.append(Corpus([replace(x, is_extra=True) for x in _split(examples).train], [], []))
+
+    train = []
+    for part in parts:
+        # Public sets overlap: one set's training picture may be another's test picture.
+        held_out = {x.key for other in parts if other is not part for x in other.val + other.test}
+        train += [item for item in part.train if item.key not in held_out]
+    val = [item for part in parts for item in part.val]
+    return Corpus(train, val, [item for part in parts for item in part.test]).checked()
+
+
+def items_of(examples: Sequence[Example]) -> list[tuple[Item, str | None]]:
+    """Each example that has a readable file and a caption with words, with its split."""
+    keys = iter(content_keys([x.picture for x in examples if x.picture is not None]))
+    items = []
+    for example in examples:
+        captions = tuple(text for text in example.captions if tokenize(text))
+        if example.picture is None:
+            key: bytes | PictureError = hashlib.sha256(ascii(captions).encode()).digest()[:16]
+        else:
+            key = next(keys)
+        if isinstance(key, PictureError):
+            log.warning("Left out %s", key)
+        elif not captions:
+            log.warning("Left out %s: its captions have no words", example.name)
+        else:
+            items.append((Item(example.name, example.picture, key, captions), example.split))
+    return items
+
+
+def _split(examples: Sequence[Example]) -> Corpus:
+    corpus = Corpus([], [], [])
+    for item, split in items_of(examples):
+        if (split or "train") not in vars(corpus):
+            raise CaptionerError(f"{item.name}: the split {split!r} is not train, val or test.")
+        vars(corpus)[split or "train"].append(item)
+    return corpus
+
+
+def _cut_validation(part: Corpus, seed: int) -> Corpus:
+    """By content, so that copies of one picture fall on the same side."""
+    keys = sorted(
+        {x.key for x in part.train}, key=lambda k: hashlib.sha256(b"%d%b" % (seed, k)).digest()
+    )
+    cut = set(keys[: min(_MOST_CUT, max(1, round(_VALIDATION_SHARE * len(keys))))])
+    train = [item for item in part.train if item.key not in cut]
+    return Corpus(train, [item for item in part.train if item.key in cut], part.test)

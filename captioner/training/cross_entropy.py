@@ -1,0 +1,45 @@
+"""Learning to predict each next word of the training captions."""
+
+import numpy as np
+from torch import Tensor
+
+from captioner.data.model_file import ModelFile
+from captioner.runtime.graphs import Ints
+from captioner.runtime.teacher_forcing import PADDING, pad, word_losses
+from captioner.training.captions import CaptionObjective
+from captioner.training.corpus import Corpus
+from captioner.training.inputs import Inputs
+from captioner.training.objective import cut
+from captioner.training.recipe import Stage
+
+_POOL = 8  # batches that are sorted by length together, so that little of each is padding
+_UNSORTED_BELOW = 32  # a small batch of one length would be of one kind of sentence, too
+
+
+class CrossEntropy(CaptionObjective):
+    """An example is one caption."""
+
+    def __init__(self, model: ModelFile, inputs: Inputs, corpus: Corpus, stage: Stage) -> None:
+        super().__init__(model, inputs, corpus, stage)
+        self._items = [item for item in corpus.train for _ in item.captions]
+        sentences = [model.vocabulary.encode(text) for x in corpus.train for text in x.captions]
+        self._targets = pad(sentences, self.max_length)  # [examples, T]
+        self._lengths = (self._targets != PADDING).sum(1)
+
+    def plan(self, epoch: int, random: np.random.Generator) -> list[Ints]:
+        size = self.batch_size(len(self._items))
+        batches = [
+            batch
+            for kind in self.kinds(self._items, epoch, random)
+            for pool in cut(kind, size if size < _UNSORTED_BELOW else _POOL * size)
+            for batch in cut(pool[np.argsort(self._lengths[pool], kind="stable")], size)
+        ]
+        return [batches[place] for place in random.permutation(len(batches))]
+
+    def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
+        grid, pooled = self.inputs([self._items[example] for example in examples], seeds)
+        losses, _, _ = word_losses(
+            self.network, grid, pooled, self._targets[examples, None], self.stage.label_smoothing
+        )
+        loss = losses.sum()
+        return loss, {"loss": float(loss.detach()) / self._lengths.mean()}

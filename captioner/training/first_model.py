@@ -1,0 +1,80 @@
+"""The model that a run starts from: new, or another model with room for the new words."""
+
+from dataclasses import asdict
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from captioner.data.encoder_files import EncoderSpec
+from captioner.data.model_file import Header, ModelFile, Projection
+from captioner.data.vocabulary import END, Vocabulary
+from captioner.features.text import TextCache
+from captioner.models.architectures import DECODERS
+from captioner.models.decoder import Decoder, DecoderSettings
+from captioner.runtime.torch_decoder import load_decoder
+from captioner.training.corpus import Corpus, with_pictures
+from captioner.training.language import learn_language
+from captioner.training.recipe import Recipe
+
+
+@torch.no_grad()
+def first_model(
+    recipe: Recipe,
+    corpus: Corpus,
+    encoder: EncoderSpec,
+    projection: Projection,
+    parent: ModelFile | None,
+    texts: TextCache,
+) -> ModelFile:
+    vocabulary, habits = learn_language(corpus, recipe.text, parent)
+    old = load_decoder(parent) if parent else None
+    settings = DecoderSettings(
+        words=len(vocabulary),
+        channels=projection.grid_basis.shape[1],
+        pooled=len(projection.pooled_mean),
+        hidden=recipe.model.hidden,
+        embedding=recipe.model.embedding,
+        attention=recipe.model.attention,
+        dropout=recipe.model.dropout,
+        has_seen_grids=bool(with_pictures(corpus.train) or (old and old.settings.has_seen_grids)),
+    )
+    torch.manual_seed(recipe.seed)
+    decoder = DECODERS[recipe.arch](settings)
+    if old:
+        _inherit(decoder, old)
+    else:
+        decoder.word_bias.copy_(_log_frequencies(corpus, vocabulary))
+        if recipe.model.word_vectors == "clip":
+            prompts = [f"a photo of {word}" for word in vocabulary.words]
+            texts.fill(prompts)
+            decoder.start_from_word_vectors(torch.from_numpy(texts.read(prompts)))
+
+    header = Header(
+        arch=recipe.arch,
+        settings=asdict(settings),
+        encoder=encoder,
+        words=vocabulary.spellings,
+        habits=habits,
+        length_penalty=recipe.text.length_penalty,
+    )
+    model = ModelFile(header, parent.tensors if parent else {})
+    model = model.with_part("projection", projection._asdict())
+    return model.with_part("network", {k: v.numpy() for k, v in decoder.state_dict().items()})
+
+
+def _inherit(decoder: Decoder, old: Decoder) -> None:
+    """New words start out like the rarest old ones, a little apart from one another."""
+    weights = old.state_dict()
+    rare = old.word_bias <= old.word_bias.median()
+    known = old.settings.words
+    new_rows = old.embedding.weight[rare].mean(0) + 0.5 * decoder.embedding.weight[known:]
+    weights["embedding.weight"] = torch.cat([old.embedding.weight, new_rows])
+    weights["word_bias"] = torch.cat([old.word_bias, old.word_bias.median().expand(len(new_rows))])
+    decoder.load_state_dict(weights)
+
+
+def _log_frequencies(corpus: Corpus, vocabulary: Vocabulary) -> Tensor:
+    words = [word for text in corpus.captions for word in (*vocabulary.encode(text), END)]
+    counts = 1 + np.bincount(words, minlength=len(vocabulary))
+    return torch.from_numpy(np.log(counts / counts.mean()))

@@ -1,0 +1,64 @@
+"""What the training loop needs from a thing to be learnt."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+from torch import Tensor, nn
+
+from captioner.data.model_file import ModelFile
+from captioner.runtime.graphs import Ints
+from captioner.training.inputs import Inputs
+from captioner.training.recipe import Stage
+
+_FEWEST_STEPS, _SMALLEST_BATCH = 20, 8
+
+
+@dataclass(frozen=True)
+class Validation:
+    scores: dict[str, float]
+    merit: float  # the higher the better: picks the epoch to keep
+    samples: list[str] = field(default_factory=list)
+
+
+class Objective(nn.Module, ABC):
+    """Holds all that is trained: the `network`, and the encoder in `inputs` if that is tuned."""
+
+    def __init__(self, model: ModelFile, network: nn.Module, inputs: Inputs, stage: Stage) -> None:
+        super().__init__()
+        self.model, self.network, self.inputs, self.stage = model, network, inputs, stage
+
+    @abstractmethod
+    def plan(self, epoch: int, random: np.random.Generator) -> list[Ints]:
+        """The epoch's batches, each a list of example numbers."""
+
+    @abstractmethod
+    def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
+        """The loss and the figures to report, both summed over one process's share of a batch."""
+
+    @abstractmethod
+    def validate(self) -> Validation: ...
+
+    def obstacle(self) -> str | None:
+        """Why this objective cannot use the run's data, if it cannot."""
+        return None
+
+    def batch_size(self, examples: int) -> int:
+        """The recipe's, or less where an epoch would otherwise have only a few steps."""
+        return min(self.stage.batch_size, max(_SMALLEST_BATCH, examples // _FEWEST_STEPS))
+
+    def model_file(self) -> ModelFile:
+        parts = {"network": self.network}
+        if self.inputs.encoder:
+            parts["encoder"] = self.inputs.encoder.trunk
+        model = self.model
+        for name, module in parts.items():
+            model = model.with_part(
+                name, {k: v.cpu().numpy() for k, v in module.state_dict().items()}
+            )
+        return model
+
+
+def cut(examples: Ints, size: int) -> list[Ints]:
+    """Batches of at most `size` and nearly equal, so that no step rests on a few leftovers."""
+    return np.array_split(examples, -(-len(examples) // size)) if len(examples) else []

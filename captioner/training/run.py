@@ -1,0 +1,219 @@
+"""A whole training run: what `captioner train` does."""
+
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, fields
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from captioner.data.annotations import Entry
+from captioner.data.datasets import load_dataset
+from captioner.data.encoder_files import CLIP, EncoderSpec
+from captioner.data.model_file import ModelFile
+from captioner.errors import UsageError
+from captioner.features.cache import FeatureCache
+from captioner.features.projection import find_projection
+from captioner.models.architectures import DECODERS
+from captioner.runtime.encoder import EncoderRunner
+from captioner.runtime.options import Device, Precision, RuntimeOptions, choose_device
+from captioner.runtime.torch_decoder import load_decoder
+from captioner.runtime.torch_encoder import describe_encoder
+from captioner.scoring.report import Report, score_captions
+from captioner.training.captions import CaptionObjective, write_captions
+from captioner.training.checkpoint import read_position
+from captioner.training.corpus import Corpus, build_corpus, with_pictures
+from captioner.training.cross_entropy import CrossEntropy
+from captioner.training.first_model import first_model
+from captioner.training.loop import Loop, is_finished
+from captioner.training.recipe import EncoderRecipe, Recipe, Stage, load_recipe
+from captioner.training.run_folder import RunFolder
+from captioner.training.self_critical import SelfCritical
+from captioner.training.supplies import Supplies
+from captioner.training.team import Team, join_team
+
+log = logging.getLogger(__name__)
+
+AnyPath = str | os.PathLike[str]
+_OBJECTIVES: dict[str, type[CaptionObjective]] = {
+    "cross-entropy": CrossEntropy,
+    "self-critical": SelfCritical,
+}
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    model: Path
+    before: dict[str, float] | None  # the validation scores of the model that it started from
+    validation: dict[str, float]
+    test: Report | None
+
+
+def train(
+    data: AnyPath | Sequence[AnyPath],
+    out: AnyPath,
+    *,
+    arch: str | None = None,
+    recipe: str | Path | Recipe | None = None,
+    start_from: AnyPath | None = None,
+    epochs: int | None = None,
+    seed: int | None = None,
+    limit: int | None = None,
+    images: AnyPath | None = None,
+    extra: Sequence[AnyPath] = (),
+    device: Device = "auto",
+    precision: Precision = "auto",
+    encoder_folder: Path | None = None,
+) -> TrainingResult:
+    """Train a model into the folder `out`, or go on with the run that is there."""
+    parent = None if start_from is None else ModelFile.load(start_from)
+    resolved = _resolve(recipe, arch, parent, epochs, seed)
+    runtime = RuntimeOptions(device, precision, encoder_folder)
+    folder = RunFolder(Path(out))
+    load = partial(load_dataset, images=None if images is None else Path(images), limit=limit)
+    sources = [data] if isinstance(data, str | os.PathLike) else data
+    with (
+        join_team(choose_device(device)) as team,
+        folder.locked() if team.leads else nullcontext(),
+    ):
+        sets, extra_sets = ([load(os.fspath(path)) for path in x] for x in (sources, extra))
+        corpus = build_corpus(sets, extra_sets, resolved.seed)
+        return _Run(resolved, corpus, parent, folder, team, runtime).complete()
+
+
+def _resolve(
+    named: str | Path | Recipe | None,
+    arch: str | None,
+    parent: ModelFile | None,
+    epochs: int | None,
+    seed: int | None,
+) -> Recipe:
+    named = named or ("fine-tune" if parent else "default")
+    recipe = named if isinstance(named, Recipe) else load_recipe(named)
+    recipe = replace(recipe, arch=arch or recipe.arch, seed=recipe.seed if seed is None else seed)
+    if parent:
+        header = parent.header
+        if arch not in (None, header.arch):
+            raise UsageError(f"--arch is {arch}, but the model to start from is {header.arch}.")
+        sizes = {name: header.settings[name] for name in ("hidden", "embedding", "attention")}
+        encoder = EncoderRecipe(
+            name=header.encoder.name, size=header.encoder.size, channels=header.settings["channels"]
+        )
+        model = replace(recipe.model, **sizes)
+        recipe = replace(recipe, arch=header.arch, encoder=encoder, model=model)
+    if recipe.arch not in DECODERS:
+        raise UsageError(f"No architecture is named {recipe.arch!r}: {', '.join(DECODERS)}.")
+    if recipe.seed < 0:
+        raise UsageError("The seed cannot be negative.")
+    return recipe if epochs is None else recipe.with_epochs(epochs)
+
+
+@dataclass
+class _Run:
+    recipe: Recipe
+    corpus: Corpus
+    parent: ModelFile | None
+    folder: RunFolder
+    team: Team
+    runtime: RuntimeOptions
+
+    def complete(self) -> TrainingResult:
+        self.supplies = Supplies(self.team, self.runtime)
+        if DECODERS[self.recipe.arch].needs_grid and any(not x.picture for x in self.corpus.train):
+            raise UsageError(f"The {self.recipe.arch} model cannot learn without pictures.")
+        if self.team.leads:
+            self.folder.claim(self.recipe, self.corpus, self.parent)
+        self._prepare()
+
+        last, validation = 0, {}
+        for number, stage in enumerate(self.recipe.stages, 1):
+            if stage.epochs and (scores := self._run_stage(number, stage, last)):
+                last, validation = number, scores
+        if not last:
+            raise UsageError("No stage of the recipe can use this data.")
+        if self.team.leads:
+            self.folder.publish(last)
+            self.folder.write_metrics()
+        before = _scores(self.folder.history[0]) if self.parent else None
+        return TrainingResult(self.folder.model, before, validation, self._test(last))
+
+    def _encoder_spec(self) -> EncoderSpec:
+        wanted = self.recipe.encoder
+        if self.parent:
+            return self.parent.header.encoder
+        if wanted.name == CLIP.name:
+            return replace(CLIP, size=wanted.size)
+        return describe_encoder(wanted.name, wanted.size, self.runtime.encoder_folder)
+
+    def _prepare(self) -> None:
+        """Encode the pictures, leave out the unreadable ones, and make the first model."""
+        corpus, first = self.corpus, self.folder.best(0)
+        source = ModelFile.load(first) if first.exists() else self.parent
+        spec = source.header.encoder if source else self._encoder_spec()
+        tuned = source.part("encoder") if source else {}
+        encoder = EncoderRunner(spec, tuned, self.team.device, self.runtime)
+        self.team.wait()
+        if self.team.leads and not first.exists():
+            pictures = [item.picture for item in corpus.train if item.picture is not None]
+            channels, key = self.recipe.encoder.channels, corpus.summary()["train"]
+            projection = (
+                source.projection if source else find_projection(encoder, channels, pictures, key)
+            )
+            texts = self.supplies.texts
+            first_model(self.recipe, corpus, spec, projection, self.parent, texts).save(first)
+        self.team.wait()
+        cache = FeatureCache(encoder, ModelFile.load(first).projection)
+        items = corpus.train + corpus.val + corpus.test
+        self.corpus = corpus.without(self.supplies.encode(cache, items))
+        counts = (f"{len(with_pictures(getattr(self.corpus, f.name))):,}" for f in fields(Corpus))
+        log.info("Pictures: %s to train, %s to validate, %s to test.", *counts)
+
+    def _objective(self, stage: Stage, after: int) -> CaptionObjective:
+        model = ModelFile.load(self.folder.best(after))
+        inputs = self.supplies.inputs(model, self.corpus, stage)
+        return _OBJECTIVES[stage.objective](model, inputs, self.corpus, stage)
+
+    def _run_stage(self, number: int, stage: Stage, after: int) -> dict[str, float] | None:
+        """Train on from the best model of the stage `after`; return the best epoch's scores."""
+        origin = ModelFile.load(self.folder.best(after)).digest
+        position = read_position(self.folder.checkpoint(number), origin)
+        self.folder.histories[number] = position.history
+        if not is_finished(position, stage.epochs, stage.patience):
+            objective = self._objective(stage, after)
+            if reason := objective.obstacle():
+                log.info("Stage %d is skipped: %s.", number, reason)
+                return None
+            is_exact = self.runtime.precision == "float32"
+            Loop(
+                objective,
+                number,
+                position,
+                self.folder,
+                self.team,
+                seed=self.recipe.seed,
+                full_precision=is_exact,
+            ).run(is_trained=bool(after or self.parent))
+            self.team.wait()
+        return next(_scores(row) for row in position.history if row["epoch"] == position.best_epoch)
+
+    def _test(self, last: int) -> Report | None:
+        items = with_pictures(self.corpus.test)
+        if not items:
+            return None
+        model = ModelFile.load(self.folder.best(last))
+        test_only = Corpus([], [], items)
+        inputs = self.supplies.inputs(model, test_only, Stage())
+        if not self.team.leads:
+            return None
+        captions, _ = write_captions(model, load_decoder(model).to(self.team.device), inputs, items)
+        entries = [Entry(None, item.name, item.captions, "test") for item in items]
+        return score_captions(entries, {"test": captions})
+
+
+def _scores(row: dict[str, float]) -> dict[str, float]:
+    return {
+        k: v for k, v in row.items() if k not in ("stage", "epoch", "seconds", "loss", "reward")
+    }

@@ -1,0 +1,64 @@
+"""Computes and caches the features that a run needs, with the work shared among its processes."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from captioner.data.encoder_files import CLIP
+from captioner.data.model_file import ModelFile
+from captioner.data.pictures import PictureError
+from captioner.errors import UsageError
+from captioner.features.cache import FeatureCache
+from captioner.features.text import TextCache
+from captioner.runtime.encoder import EncoderRunner
+from captioner.runtime.options import RuntimeOptions
+from captioner.training.corpus import Corpus, Item
+from captioner.training.inputs import Inputs
+from captioner.training.recipe import Stage
+from captioner.training.stand_ins import StandIns, pairs_for
+from captioner.training.team import Team
+
+
+class Supplies:
+    def __init__(self, team: Team, runtime: RuntimeOptions) -> None:
+        self._team, self._runtime = team, runtime
+
+    @cached_property
+    def texts(self) -> TextCache:
+        return TextCache(self._team.device, self._runtime.encoder_folder)
+
+    def encode(
+        self, cache: FeatureCache, items: Sequence[Item], *, mirror: bool = False
+    ) -> dict[bytes, PictureError]:
+        """Fill the cache; return the pictures that cannot be read."""
+        pictures = [(item.key, item.picture) for item in items if item.picture is not None]
+        cache.fill(self._team.share(pictures), mirror=mirror)
+        self._team.wait()
+        # Finds the others' failures, and their share too on a machine with a cache of its own.
+        return cache.fill(pictures, mirror=mirror)
+
+    def inputs(self, model: ModelFile, corpus: Corpus, stage: Stage) -> Inputs:
+        """The features for one stage, from the encoder as earlier stages have left it."""
+        tuned = model.part("encoder")
+        runtime = self._runtime
+        if tuned:  # the 8-bit calibration is for the published weights
+            runtime = RuntimeOptions(runtime.device, "float32", runtime.encoder_folder)
+        encoder = EncoderRunner(model.header.encoder, tuned, self._team.device, runtime)
+        cache = FeatureCache(encoder, model.projection)
+        is_tuning = stage.encoder_learning_rate > 0
+        text = [item for item in corpus.train + corpus.val if item.picture is None]
+        if text and model.header.encoder != CLIP:
+            raise UsageError(f"Captions without pictures need the encoder {CLIP.name}.")
+        if text or not is_tuning:
+            self.encode(cache, corpus.train + corpus.val + corpus.test)
+        if stage.flip and not is_tuning:
+            self.encode(cache, corpus.train, mirror=True)
+        stand_ins = self._stand_ins(text, corpus, cache) if text and stage.text_share else None
+        module = encoder.module() if is_tuning else None
+        return Inputs(model, cache, stand_ins, module, self._team.device, flip=stage.flip)
+
+    def _stand_ins(self, text: list[Item], corpus: Corpus, cache: FeatureCache) -> StandIns:
+        sentences = [c for item in text + pairs_for(text, corpus.train) for c in item.captions]
+        self.texts.fill(self._team.share(sentences))
+        self._team.wait()
+        self.texts.fill(sentences)
+        return StandIns(text, corpus.train, self.texts, cache)

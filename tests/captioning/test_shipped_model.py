@@ -1,0 +1,106 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from captioner import Captioner, CaptionOptions, PictureError
+from captioner.data.model_file import DEFAULT_MODEL
+from tests.toys import EXAMPLES
+
+SUBJECTS = {
+    "cat.jpg": {"cat"},
+    "coffee.jpg": {"coffee", "cup"},
+    "photographer.jpg": {"man"},
+    "astronaut.jpg": {"woman", "person"},
+}
+PHOTOS = [EXAMPLES / name for name in SUBJECTS]
+
+
+@pytest.fixture(scope="module")
+def captioner():
+    return Captioner(device="cpu")
+
+
+@pytest.mark.parametrize("precision", ["int8", "float32"])
+def test_it_names_what_is_in_the_example_photos(precision):
+    captions = Captioner(precision=precision).caption_all(PHOTOS)
+    for caption, subjects in zip(captions, SUBJECTS.values(), strict=True):
+        assert subjects & set(caption.text.lower().rstrip(".").split())
+        assert caption.text[0].isupper()
+        assert caption.text.endswith(".")
+
+
+def test_it_is_at_most_25_megabytes():
+    assert DEFAULT_MODEL.stat().st_size <= 25_000_000
+
+
+@pytest.mark.parametrize("options", [CaptionOptions(), CaptionOptions(sample=True, seed=3)])
+def test_a_caption_is_the_same_alone_and_among_others(captioner, options):
+    together = [caption.text for caption in captioner.caption_all(PHOTOS, options)]
+    assert together == [captioner.caption(photo, options).text for photo in PHOTOS]
+
+
+def test_the_seed_changes_a_sample(captioner):
+    options = (CaptionOptions(sample=True, temperature=3, seed=seed) for seed in range(4))
+    assert len({captioner.caption(PHOTOS[0], each).text for each in options}) > 1
+
+
+def test_options_shape_the_caption(captioner):
+    options = CaptionOptions(
+        beginning="A Zxq photo of",
+        banned=("cat",),
+        plain=True,
+        prefix="sks,",
+        suffix=", hd",
+        n_best=3,
+    )
+    caption = captioner.caption(Image.open(PHOTOS[0]), options)
+    texts = [each.text for each in (caption, *caption.alternatives)]
+    assert len(set(texts)) == 3
+    for text in texts:
+        assert text.startswith("sks, a zxq photo of ")
+        assert text.endswith(", hd")
+        assert "cat" not in text.replace(",", "").split()
+
+
+def test_a_bad_file_stops_nothing(captioner, tmp_path):
+    bad, good = captioner.caption_all([tmp_path / "absent.jpg", str(PHOTOS[0])])
+    assert isinstance(bad, PictureError)
+    assert "cat" in good.text
+
+
+def test_8_bit_features_are_close_to_float_ones():
+    from captioner.data.model_file import ModelFile
+    from captioner.data.pictures import load_pixels
+    from captioner.runtime.encoder import EncoderRunner
+    from captioner.runtime.options import RuntimeOptions
+
+    model, pooled = ModelFile.load(), []
+    for precision in ("int8", "float32"):
+        encoder = EncoderRunner(
+            model.header.encoder, {}, "cpu", RuntimeOptions(precision=precision)
+        )
+        raw = encoder.raw(load_pixels(photo, 224) for photo in PHOTOS)
+        vectors = encoder.project(raw, model.projection).pooled
+        pooled.append(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+    assert 0.97 < (pooled[0] * pooled[1]).sum(1).mean() < 0.9999
+
+
+WATCHED_RUN = """
+import sys
+sys.addaudithook(lambda event, _: event.startswith("socket.") and print("NETWORK", event))
+from captioner.cli import cli
+cli(["caption", sys.argv[1]], standalone_mode=False)
+print("torch" in sys.modules)
+"""
+
+
+def test_a_warm_run_opens_no_connection_and_does_not_import_torch(captioner):
+    expected = captioner.caption(PHOTOS[0]).text
+    environment = {name: value for name, value in os.environ.items() if name != "CI"}
+    command = [sys.executable, "-c", WATCHED_RUN, PHOTOS[0]]
+    run = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+    assert run.stdout.splitlines() == [f"{PHOTOS[0]}\t{expected}", "False"]

@@ -1,0 +1,56 @@
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+from captioner.models.architectures import DECODERS
+from captioner.runtime.decoder import DecoderRunner
+from captioner.runtime.graphs import to_numpy
+from captioner.runtime.torch_decoder import export_start, export_step
+from tests.toys import random_decoder, random_features
+
+every_decoder = pytest.mark.parametrize("arch", DECODERS)
+WORDS = np.random.default_rng(1).integers(6, size=(3, 2, 5))  # [pictures, sentences, words]
+WORDS[..., 0] = 0
+
+
+def stepped(runner, features):
+    steps = runner.begin(features)
+    first = to_numpy(steps.step(WORDS[:, :1, 0])).repeat(2, 1)
+    steps.keep(np.arange(3), np.zeros((3, 2), int))
+    return np.stack([first, *(to_numpy(steps.step(WORDS[..., t])) for t in range(1, 5))], 2)
+
+
+@every_decoder
+def test_stepping_gives_the_teacher_forced_logits(arch):
+    decoder, features = random_decoder(arch), random_features(3)
+    reading = decoder(*map(torch.tensor, (*features, WORDS)))
+    expected = decoder.logits(reading.output).log_softmax(-1)
+    actual = stepped(DecoderRunner.of_module(decoder, "cpu"), features)
+    np.testing.assert_allclose(actual, expected, atol=1e-4, rtol=1e-4)
+
+
+@every_decoder
+def test_exported_steps_give_torchs_result(arch):
+    def graph(model):
+        session = onnxruntime.InferenceSession(model.SerializeToString())
+        names = [value.name for value in session.get_inputs()]
+        return lambda *inputs: session.run(None, {name: inputs[int(name[5:])] for name in names})
+
+    decoder, features = random_decoder(arch), random_features(3)
+    exported = DecoderRunner(graph(export_start(decoder)), graph(export_step(decoder)))
+    expected = stepped(DecoderRunner.of_module(decoder, "cpu"), features)
+    np.testing.assert_allclose(stepped(exported, features), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_attention_and_sentinel_weights_sum_to_one():
+    weights = random_decoder()(*map(torch.tensor, (*random_features(3), WORDS))).attention
+    assert weights.shape == (3, 2, 5, 4 + 1)
+    assert (weights > 0).all()
+    torch.testing.assert_close(weights.sum(-1), torch.ones(3, 2, 5))
+
+
+def test_without_a_grid_the_sentinel_takes_all_the_attention():
+    grid, pooled = map(torch.tensor, random_features(3))
+    weights = random_decoder()(grid[:, :0], pooled, torch.tensor(WORDS)).attention
+    assert torch.equal(weights, torch.ones(3, 2, 5, 1))
