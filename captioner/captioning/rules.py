@@ -63,6 +63,7 @@ class Rules:
                 same = words[..., None] == history[:, :, None]  # [P, K, N, T]
                 faulty |= same.any(-1) & self._once_only[words]
                 pair_again = (same[..., 1:] & (history[..., :-1] == previous)[:, :, None]).any(-1)
+                pair_again |= (words == previous) & ~ends
                 if self._repeatable_pairs:
                     pair_again &= ~np.isin(previous * self._size + words, self._repeatable_pairs)
                 faulty |= pair_again

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 _MIN_COUNT = 5
 # In a large set, the share of its uses in which a word must do a thing for that to be a habit.
 # In a small set, once is enough: its author meant it.
-_REPEATED_WORD, _REPEATED_PAIR, _LAST_WORD = 0.03, 0.5, 0.5
+_REPEATED_WORD, _REPEATED_PAIR, _LAST_WORD = 0.08, 0.5, 0.5
 _FEWEST_CASES = 5
 
 
@@ -45,8 +45,11 @@ def learn_language(
     dangling = DANGLING_WORDS - _habitual(endings, uses, _LAST_WORD, is_small)
     pairs = [[" ".join(pair) for pair in pairwise(words)] for words in sentences]
     repeatable = set(inherited.repeatable if inherited else ())
+    repeatable |= DANGLING_WORDS & vocabulary.numbers.keys()  # they name nothing
     repeatable |= _repeated(sentences, _REPEATED_WORD, is_small)
     repeatable |= _repeated(pairs, _REPEATED_PAIR, is_small)
+    if is_small:  # in a large set, a doubled word is a slip
+        repeatable |= {f"{a} {b}" for words in sentences for a, b in pairwise(words) if a == b}
     return vocabulary, Habits(
         max_length=_length_limit(sentences, recipe, is_small),
         one_article=one_article,
