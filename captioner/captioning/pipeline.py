@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from captioner.captioning.confidence import confidence
+from captioner.captioning.confidence import confidence, familiarities
 from captioner.captioning.ensemble import EnsembleSteps, translation
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.writer import Writer
@@ -32,10 +32,7 @@ class Caption:
 
 
 class Captioner:
-    """A model, or an ensemble of several. Its graphs are loaded when they are first needed.
-
-    >>> Captioner().caption("examples/cat.jpg").text  # doctest: +SKIP
-    """
+    """A model, or an ensemble of several. Its graphs are loaded when they are first needed."""
 
     def __init__(
         self,
@@ -88,16 +85,18 @@ class _Engine:
         for model in models:
             encoder = EncoderRunner(model.header.encoder, model.part("encoder"), device, runtime)
             self._encoders.setdefault(encoder.key, encoder).load()
-            self._members.append((model, encoder.key, DecoderRunner.of_file(model, device)))
+            self._members.append((model, encoder.key))
+        self._decoders = [DecoderRunner.of_file(model, device) for model in models]
         self._translations = [translation(models[0].vocabulary, m.vocabulary) for m in models]
+        self._prototypes = models[0].part("familiar").get("prototypes")
 
     def caption(self, pixels: list[NDArray[np.uint8]], writer: Writer) -> Iterator[Caption]:
         raw = {key: encoder.raw(pixels) for key, encoder in self._encoders.items()}
-        members = [
-            decoder.begin(self._encoders[key].project(raw[key], model.projection))
-            for model, key, decoder in self._members
-        ]
+        features = [self._encoders[key].project(raw[key], m.projection) for m, key in self._members]
+        members = [d.begin(f) for d, f in zip(self._decoders, features, strict=True)]
         steps: Steps = EnsembleSteps(members, self._translations) if members[1:] else members[0]
-        for sentences in writer.write(steps, [picture.data for picture in pixels]):
-            best, *rest = (Caption(writer.text(s), confidence(s)) for s in sentences)
+        written = writer.write(steps, [picture.data for picture in pixels])
+        known = familiarities(pixels, features[0].pooled, self._prototypes)
+        for sentences, familiarity in zip(written, known, strict=True):
+            best, *rest = (Caption(writer.text(s), confidence(s, familiarity)) for s in sentences)
             yield Caption(best.text, best.confidence, tuple(rest))

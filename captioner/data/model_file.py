@@ -88,9 +88,9 @@ class ModelFile:
             raise CaptionerError(f"{path} is cut off, or is not a model file: {error}") from error
         return model
 
-    def save(self, path: Path) -> None:
-        """The large tensors are stored in half precision, but for a tuned encoder's."""
-        halved = ("network.", "familiar.", "projection.grid_basis")
+    def save(self, path: Path, *, exact: bool = False) -> None:
+        """Unless `exact`, the large tensors but for a tuned encoder's take half precision."""
+        halved = () if exact else ("network.", "familiar.", "projection.grid_basis")
         tensors = {
             name: np.array(value, np.float16 if name.startswith(halved) else None, order="C")
             for name, value in self.tensors.items()

@@ -1,14 +1,17 @@
 """The model that a run starts from: new, or another model with room for the new words."""
 
+import math
 from dataclasses import asdict
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from captioner.captioning.confidence import find_prototypes
 from captioner.data.encoder_files import EncoderSpec
 from captioner.data.model_file import Header, ModelFile, Projection
 from captioner.data.vocabulary import END, Vocabulary
+from captioner.features.cache import FeatureCache
 from captioner.features.text import TextCache
 from captioner.models.architectures import DECODERS
 from captioner.models.decoder import Decoder, DecoderSettings
@@ -16,6 +19,8 @@ from captioner.runtime.torch_decoder import load_decoder
 from captioner.training.corpus import Corpus, with_pictures
 from captioner.training.language import learn_language
 from captioner.training.recipe import Recipe
+
+_PICTURES_FOR_PROTOTYPES = 12_000
 
 
 @torch.no_grad()
@@ -58,9 +63,19 @@ def first_model(
         habits=habits,
         length_penalty=recipe.text.length_penalty,
     )
-    model = ModelFile(header, parent.tensors if parent else {})
+    model = ModelFile(header, {}).with_part("encoder", parent.part("encoder") if parent else {})
     model = model.with_part("projection", projection._asdict())
     return model.with_part("network", {k: v.numpy() for k, v in decoder.state_dict().items()})
+
+
+def with_prototypes(model: ModelFile, corpus: Corpus, cache: FeatureCache) -> ModelFile:
+    """The model with a summary of its training pictures, by which it knows unfamiliar ones."""
+    keys = [item.key for item in with_pictures(corpus.train)]
+    if not keys:
+        return model
+    sample = keys[:: math.ceil(len(keys) / _PICTURES_FOR_PROTOTYPES)]
+    pooled = np.concatenate([cache.read([key])[1].astype(np.float32) for key in sample])
+    return model.with_part("familiar", {"prototypes": find_prototypes(pooled)})
 
 
 def _inherit(decoder: Decoder, old: Decoder) -> None:

@@ -27,7 +27,7 @@ from captioner.training.captions import CaptionObjective, write_captions
 from captioner.training.checkpoint import read_position
 from captioner.training.corpus import Corpus, build_corpus, with_pictures
 from captioner.training.cross_entropy import CrossEntropy
-from captioner.training.first_model import first_model
+from captioner.training.first_model import first_model, with_prototypes
 from captioner.training.loop import Loop, is_finished
 from captioner.training.recipe import EncoderRecipe, Recipe, Stage, load_recipe
 from captioner.training.run_folder import RunFolder
@@ -73,7 +73,8 @@ def train(
     resolved = _resolve(recipe, arch, parent, epochs, seed)
     runtime = RuntimeOptions(device, precision, encoder_folder)
     folder = RunFolder(Path(out))
-    load = partial(load_dataset, images=None if images is None else Path(images), limit=limit)
+    pictures = None if images is None else Path(images)
+    load = partial(load_dataset, images=pictures, limit=limit)
     sources = [data] if isinstance(data, str | os.PathLike) else data
     with (
         join_team(choose_device(device)) as team,
@@ -138,7 +139,7 @@ class _Run:
             self.folder.publish(last)
             self.folder.write_metrics()
         before = _scores(self.folder.history[0]) if self.parent else None
-        return TrainingResult(self.folder.model, before, validation, self._test(last))
+        return TrainingResult(self.folder.model, before, validation, self._test())
 
     def _encoder_spec(self) -> EncoderSpec:
         wanted = self.recipe.encoder
@@ -163,11 +164,17 @@ class _Run:
                 source.projection if source else find_projection(encoder, channels, pictures, key)
             )
             texts = self.supplies.texts
-            first_model(self.recipe, corpus, spec, projection, self.parent, texts).save(first)
+            first_model(self.recipe, corpus, spec, projection, self.parent, texts).save(
+                first, exact=True
+            )
         self.team.wait()
-        cache = FeatureCache(encoder, ModelFile.load(first).projection)
+        model = ModelFile.load(first)
+        cache = FeatureCache(encoder, model.projection)
         items = corpus.train + corpus.val + corpus.test
         self.corpus = corpus.without(self.supplies.encode(cache, items))
+        if self.team.leads and not model.part("familiar"):
+            with_prototypes(model, self.corpus, cache).save(first, exact=True)
+        self.team.wait()
         counts = (f"{len(with_pictures(getattr(self.corpus, f.name))):,}" for f in fields(Corpus))
         log.info("Pictures: %s to train, %s to validate, %s to test.", *counts)
 
@@ -199,11 +206,12 @@ class _Run:
             self.team.wait()
         return next(_scores(row) for row in position.history if row["epoch"] == position.best_epoch)
 
-    def _test(self, last: int) -> Report | None:
+    def _test(self) -> Report | None:
         items = with_pictures(self.corpus.test)
         if not items:
             return None
-        model = ModelFile.load(self.folder.best(last))
+        self.team.wait()
+        model = ModelFile.load(self.folder.model)
         test_only = Corpus([], [], items)
         inputs = self.supplies.inputs(model, test_only, Stage())
         if not self.team.leads:

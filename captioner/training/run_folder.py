@@ -42,7 +42,7 @@ class RunFolder:
                     raise CaptionerError(f"{self.path} is not a run folder, and holds a {name}.")
         try:
             with FileLock(self.path / _LOCK, timeout=0):
-                for partial in (self.path / "stages").glob(".*.part"):  # left by a kill
+                for partial in (self.path / "stages").glob(".*"):  # left by a kill
                     partial.unlink()
                 yield
         except Timeout as error:
@@ -77,14 +77,14 @@ class RunFolder:
         self, stage: int, position: Position, samples: Sequence[str], best: ModelFile | None
     ) -> None:
         if best:
-            best.save(self.best(stage))
-            self.publish(stage)
+            best.save(self.best(stage), exact=True)
+            best.save(self.model)
         name = f"stage-{stage}-epoch-{position.epoch:03}.txt"
         write_atomically(self.path / "samples" / name, "".join(f"{line}\n" for line in samples))
         self.write_metrics()
 
     def publish(self, stage: int) -> None:
-        write_atomically(self.model, self.best(stage).read_bytes())
+        ModelFile.load(self.best(stage)).save(self.model)
 
     @property
     def history(self) -> list[dict[str, Any]]:

@@ -1,19 +1,12 @@
 import json
 
+import numpy as np
 import pytest
+from PIL import Image
 
-from captioner import Captioner, CaptionerError, train
+from captioner import Captioner, CaptionerError
 from captioner.data.model_file import ModelFile
-from tests.toys import COLOURS
-
-
-@pytest.fixture
-def run(shapes, recipe_file, encoder_folder, tmp_path):
-    def run(data=shapes, **options):
-        defaults = {"recipe": recipe_file, "encoder_folder": encoder_folder, "device": "cpu"}
-        return train(data, **{"out": tmp_path / "run", "epochs": 1} | defaults | options)
-
-    return run
+from tests.toys import COLOURS, write_shapes
 
 
 def metrics(result):
@@ -57,3 +50,58 @@ def test_other_settings_are_refused_by_name(run, change, named):
     with pytest.raises(CaptionerError, match=named):
         run(**change)
     assert model.read_bytes() == before
+
+
+def test_features_are_computed_once(run, tmp_path, monkeypatch):
+    run()
+    monkeypatch.setattr("captioner.runtime.encoder.EncoderRunner.raw", None)
+    assert run(out=tmp_path / "other", seed=1).model.exists()
+
+
+def test_a_broken_picture_is_named_and_left_out(run, tmp_path, caplog):
+    data = write_shapes(tmp_path)
+    (tmp_path / "3.png").write_bytes((tmp_path / "3.png").read_bytes()[:60])
+    with caplog.at_level("INFO", "captioner"):
+        run(data)
+    assert "3.png" in caplog.text
+    assert "23 to train" in caplog.text
+
+
+def test_without_a_validation_split_one_is_cut_by_picture_and_saved(run, tmp_path):
+    images = json.loads(write_shapes(tmp_path).read_text())["images"]
+    rows = [{"file_name": x["filename"], "text": x["sentences"][0]["raw"]} for x in images]
+    (tmp_path / "metadata.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    result = run(tmp_path / "metadata.jsonl")
+    held_out = json.loads(result.model.with_name("validation.json").read_text())
+    assert len(held_out) == 3
+    assert result.test is None
+
+
+def test_a_folder_with_someone_elses_model_is_refused(run, tmp_path):
+    (tmp_path / "model.safetensors").write_text("precious")
+    with pytest.raises(CaptionerError, match="not a run folder"):
+        run(out=tmp_path)
+    assert (tmp_path / "model.safetensors").read_text() == "precious"
+
+
+def test_fine_tuning_takes_new_words_with_their_capitals(run, tiny_model, tmp_path):
+    data = write_shapes(tmp_path)
+    text = (
+        data.read_text()
+        .replace("square on paper", "ACME квадрат")
+        .replace("square", "ACME квадрат")
+    )
+    data.write_text(text, encoding="utf-8")
+    result = run(data, start_from=tiny_model, epochs=10)
+    assert result.validation["val_loss"] < result.before["val_loss"] / 2
+    assert Captioner(result.model).caption(tmp_path / "2.png").text == "A blue ACME квадрат."
+    old, new = ModelFile.load(tiny_model), ModelFile.load(result.model)
+    assert new.header.words[: len(old.header.words)] == old.header.words
+    assert (new.projection.grid_basis == old.projection.grid_basis).all()
+
+
+def test_confidence_is_low_on_blank_and_unfamiliar_pictures(tiny_model, shapes):
+    noise = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
+    pictures = [shapes.parent / "0.png", Image.fromarray(noise), Image.new("RGB", (9, 9), "red")]
+    known, strange, blank = (c.confidence for c in Captioner(tiny_model).caption_all(pictures))
+    assert 1 >= known > strange >= blank == 0

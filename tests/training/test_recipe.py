@@ -1,0 +1,36 @@
+import pytest
+
+from captioner import CaptionerError
+from captioner.training.recipe import BUILT_IN, load_recipe
+
+
+@pytest.mark.parametrize("name", [path.stem for path in BUILT_IN.glob("*.toml")])
+def test_epochs_are_shared_among_a_built_in_recipes_stages(name):
+    recipe = load_recipe(name)
+    assert recipe.with_epochs(sum(stage.epochs for stage in recipe.stages)) == recipe
+    for total in (1, 3, 100):
+        epochs = [stage.epochs for stage in recipe.with_epochs(total).stages]
+        assert sum(epochs) == total
+        assert epochs[0] >= 1
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("[[stages]]\nlearning_rat = 1", r"learning_rat.*stages\[0\]"),
+        ("[model]\ndropout = 1.5", "model.dropout"),
+        ("seed = ", "line 1|end of document"),
+        ("[[stages]]\nepochs = 0", "no stage"),
+    ],
+)
+def test_a_fault_is_named(tmp_path, text, named):
+    (tmp_path / "a.toml").write_text(text)
+    with pytest.raises(CaptionerError, match=named):
+        load_recipe(tmp_path / "a.toml")
+
+
+def test_a_recipe_saved_on_windows_reads_the_same(tmp_path):
+    (tmp_path / "a.toml").write_text(
+        (BUILT_IN / "paper.toml").read_text(), "utf-8-sig", newline="\r\n"
+    )
+    assert load_recipe(tmp_path / "a.toml") == load_recipe("paper")
