@@ -1,5 +1,7 @@
 """Knowing When to Look (Lu, Xiong, Parikh and Socher, 2017). Shapes are named in decoder.py."""
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 
@@ -18,11 +20,12 @@ class Adaptive(Decoder):
     """An LSTM that attends to the grid or, through a visual sentinel, to its own memory."""
 
     needs_grid = False
+    has_sentinel: ClassVar[bool] = True
 
     def __init__(self, settings: DecoderSettings) -> None:
         super().__init__(settings)
         hidden, embedding, attention = settings.hidden, settings.embedding, settings.attention
-        gates = 5 * hidden  # the LSTM's four, and the sentinel's
+        gates = (4 + self.has_sentinel) * hidden  # the LSTM's four, and the sentinel's
         self.picture = nn.Linear(settings.pooled, hidden)
         self.gates_from_picture = nn.Linear(hidden, gates)
         self.gates_from_word = nn.Linear(embedding, gates, bias=False)
@@ -30,7 +33,8 @@ class Adaptive(Decoder):
 
         self.cells = nn.Linear(settings.channels, hidden)
         self.cell_key = nn.Linear(hidden, attention)
-        self.sentinel_key = nn.Linear(hidden, attention)
+        if self.has_sentinel:
+            self.sentinel_key = nn.Linear(hidden, attention)
         self.query = nn.Linear(hidden, attention, bias=False)
         self.score = Attention(attention)
 
@@ -60,21 +64,27 @@ class Adaptive(Decoder):
         # The context is never fed back, so attention can wait until the recurrence is done.
         hiddens, sentinels = [], []
         for from_input in inputs.unbind(2):
-            gates = from_input + self.gates_from_hidden(hidden)  # [P, K, 5H]
-            lstm_gates, sentinel_gate = gates.split(4 * self.settings.hidden, -1)
+            gates = from_input + self.gates_from_hidden(hidden)  # [P, K, 4H or 5H]
+            lstm_gates, *sentinel_gate = gates.split(4 * self.settings.hidden, -1)
             hidden, cell = lstm_update(lstm_gates, cell)
             hiddens.append(hidden)
-            sentinels.append(sentinel_gate.sigmoid() * cell.tanh())
-        history, sentinel = torch.stack(hiddens, 2), torch.stack(sentinels, 2)  # [P, K, T, H]
+            if self.has_sentinel:
+                sentinels.append(sentinel_gate[0].sigmoid() * cell.tanh())
+        history = torch.stack(hiddens, 2)  # [P, K, T, H]
 
         query = self.query(history)  # [P, K, T, A]
         cell_scores = self.score(keys[:, None, None], query)  # [P, K, T, C]
         if not self.settings.has_seen_grids:
             cell_scores = cell_scores - 1e4
-        sentinel_score = self.score(self.sentinel_key(sentinel).unsqueeze(-2), query)
-        weights = torch.cat([cell_scores, sentinel_score], -1).softmax(-1)  # [P, K, T, C + 1]
-        beta = weights[..., -1:]
-        context = weighted_sum(weights[..., :-1], cells) + beta * sentinel  # [P, K, T, H]
+        if self.has_sentinel:
+            sentinel = torch.stack(sentinels, 2)  # [P, K, T, H]
+            sentinel_score = self.score(self.sentinel_key(sentinel).unsqueeze(-2), query)
+            weights = torch.cat([cell_scores, sentinel_score], -1).softmax(-1)  # [P, K, T, C + 1]
+            beta = weights[..., -1:]
+            context = weighted_sum(weights[..., :-1], cells) + beta * sentinel  # [P, K, T, H]
+        else:
+            weights = cell_scores.softmax(-1)
+            context = weighted_sum(weights, cells)
 
         mixed = self.drop(self.mix(self.drop(context + history)).tanh())
         output = (
@@ -85,3 +95,10 @@ class Adaptive(Decoder):
     def _adopt_word_basis(self, basis: Tensor) -> None:
         if len(basis) == self.settings.pooled:
             self.likeness.weight[: basis.shape[1]] = basis.T / basis.norm(dim=0).mean()
+
+
+class Spatial(Adaptive):
+    """The paper's baseline: with no sentinel, it must look somewhere for every word."""
+
+    needs_grid = True
+    has_sentinel = False

@@ -1,6 +1,16 @@
 """The decoders by the name that --arch and model files use."""
 
-from captioner.models.adaptive import Adaptive
+from captioner.models.adaptive import Adaptive, Spatial
 from captioner.models.decoder import Decoder
+from captioner.models.mrnn import MultimodalRNN
+from captioner.models.show_attend_tell import Hard, Soft
+from captioner.models.show_tell import ShowTell
 
-DECODERS: dict[str, type[Decoder]] = {"adaptive": Adaptive}
+DECODERS: dict[str, type[Decoder]] = {
+    "adaptive": Adaptive,
+    "spatial": Spatial,
+    "soft": Soft,
+    "hard": Hard,
+    "show-tell": ShowTell,
+    "mrnn": MultimodalRNN,
+}

@@ -33,6 +33,7 @@ class Reading(NamedTuple):
     output: Tensor  # [P, K, T, E], from which `logits` predicts the next word
     attention: Tensor  # [P, K, T, C], with a last place for a sentinel; width 0 if there is none
     state: Tensors  # each [P, K, ...], after the last word
+    choices: Tensor | None = None  # [P, K, T, C]: one-hot where a cell was drawn, else zero
 
 
 class Decoder(nn.Module, ABC):
@@ -60,6 +61,10 @@ class Decoder(nn.Module, ABC):
     def forward(self, grid: Tensor, pooled: Tensor, words: Tensor) -> Reading:
         memory, state = self.start(grid, pooled)
         return self.read(words, memory, tuple(s.expand(-1, words.shape[1], -1) for s in state))
+
+    def attention_loss(self, reading: Reading, losses: Tensor, is_word: Tensor) -> Tensor:
+        """What a paper adds to the words' `losses` [P, K, T] in training, summed over sentences."""
+        return losses.new_zeros(())
 
     def embed(self, words: Tensor) -> Tensor:
         """[...] to [..., E], with unit variance."""

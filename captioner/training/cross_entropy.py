@@ -38,8 +38,9 @@ class CrossEntropy(CaptionObjective):
 
     def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
         grid, pooled = self.inputs([self._items[example] for example in examples], seeds)
-        losses, _, _ = word_losses(
+        losses, is_word, reading = word_losses(
             self.network, grid, pooled, self._targets[examples, None], self.stage.label_smoothing
         )
         loss = losses.sum()
-        return loss, {"loss": float(loss.detach()) / self._lengths.mean()}
+        figures = {"loss": float(loss.detach()) / self._lengths.mean()}
+        return loss + self.network.attention_loss(reading, losses, is_word), figures
