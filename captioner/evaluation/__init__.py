@@ -1,0 +1,1 @@
+"""A model on a split of a data set."""
