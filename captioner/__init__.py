@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from captioner.captioning.options import CaptionOptions as CaptionOptions
     from captioner.captioning.pipeline import Caption as Caption
     from captioner.captioning.pipeline import Captioner as Captioner
+    from captioner.data.annotations import read_annotations as read_annotations
+    from captioner.data.datasets import download_coco as download_coco
     from captioner.data.pictures import PictureError as PictureError
     from captioner.errors import CaptionerError as CaptionerError
     from captioner.scoring.report import Report as Report
@@ -34,6 +36,8 @@ _HOMES = {
     "score": "scoring.score_files",
     "TrainingResult": "training.run",
     "train": "training.run",
+    "download_coco": "data.datasets",
+    "read_annotations": "data.annotations",
 }
 __all__ = list(_HOMES)
 

@@ -17,6 +17,19 @@ encoder_folder_option = click.option(
 )
 
 
+def coco_options(command: F) -> F:
+    """Adds the parameters `data_folder` and `mirror`."""
+    folder = click.option(
+        "--data-folder",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="Where COCO is kept. Also CAPTIONER_DATA.",
+    )
+    mirror = click.option(
+        "--mirror", metavar="URL", help="Fetch COCO from here. Also CAPTIONER_COCO_MIRROR."
+    )
+    return folder(mirror(command))
+
+
 def runtime_options(command: F) -> F:
     """Adds the parameters `device`, `precision` and `encoder_folder`."""
     device = click.option(

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from captioner.cli.shared import json_option, runtime_options
+from captioner.cli.shared import coco_options, json_option, runtime_options
 
 
 @click.command()
@@ -37,6 +37,7 @@ from captioner.cli.shared import json_option, runtime_options
     help="A set for the first epochs only, whose style the captions should not take.",
 )
 @click.option("--seed", type=int, help="Default: the recipe's.")
+@coco_options
 @runtime_options
 @json_option
 def train(as_json: bool, **options: Any) -> None:

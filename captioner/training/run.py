@@ -64,6 +64,8 @@ def train(
     limit: int | None = None,
     images: AnyPath | None = None,
     extra: Sequence[AnyPath] = (),
+    data_folder: Path | None = None,
+    mirror: str | None = None,
     device: Device = "auto",
     precision: Precision = "auto",
     encoder_folder: Path | None = None,
@@ -74,7 +76,9 @@ def train(
     runtime = RuntimeOptions(device, precision, encoder_folder)
     folder = RunFolder(Path(out))
     pictures = None if images is None else Path(images)
-    load = partial(load_dataset, images=pictures, limit=limit)
+    load = partial(
+        load_dataset, images=pictures, limit=limit, data_folder=data_folder, mirror=mirror
+    )
     sources = [data] if isinstance(data, str | os.PathLike) else data
     with (
         join_team(choose_device(device)) as team,
