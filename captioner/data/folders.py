@@ -1,19 +1,163 @@
 """Finds the pictures in folders."""
 
-from collections.abc import Iterable
+# Over 100,000 files, os.path is several times as fast as pathlib.
+# ruff: noqa: PTH110, PTH112, PTH113, PTH116, PTH118, PTH207
+
+import glob
+import logging
+import os
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from captioner.errors import CaptionerError
 
-_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif", ".heic"}
+log = logging.getLogger(__name__)
 
 
-def find_pictures(paths: Iterable[Path]) -> list[Path]:
-    """The files named, and the pictures under the folders named, in a stable order."""
-    found = []
-    for path in paths:
-        inside = (file for file in path.rglob("*") if file.suffix.lower() in _SUFFIXES)
-        found += sorted(inside) if path.is_dir() else [path]
-    if not found:
-        raise CaptionerError("No pictures were found.")
-    return found
+def _suffixes(text: str) -> frozenset[str]:
+    return frozenset(f".{word}" for word in text.split())
+
+
+PICTURE_SUFFIXES = _suffixes("""
+    jpg jpeg jpe jfif jif pjpeg mpo png apng gif bmp dib webp tif tiff avif heic heif hif
+    pbm pgm ppm pnm jp2 j2k jpf jpx ico tga
+""")
+# Pictures too, so their owner is told that they were left out.
+_UNSUPPORTED = _suffixes("""
+    3fr arw cr2 cr3 crw dcr dng erf fff gpr iiq kdc mef mos mrw nef nrw orf pef raf raw rw2 rwl
+    sr2 srf srw x3f dcm dds eps exr hdr jxl jxr kra pcx psb psd qoi svg xcf
+""")
+_FOUND_IN_FOLDERS = PICTURE_SUFFIXES | _UNSUPPORTED
+# What `photos/*` brings along. Any other file that is named outright is tried as a picture.
+_COMPANIONS = _suffixes("""
+    txt caption xmp json jsonl csv tsv html md xml toml yaml pdf db ini aae pp3 dop thm npz
+    safetensors zip 7z rar tar gz mp4 mov m4v avi mkv webm journal journal-wal ds_store
+""")
+# Thumbnails and deleted files, beside the folders whose names start with a dot.
+_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle", "System Volume Information"}
+
+
+@dataclass(frozen=True)
+class Scan:
+    pictures: list[str] = field(default_factory=list)  # as text: a third of a Path's memory
+    unsupported: Counter[str] = field(default_factory=Counter)  # by suffix, such as ".cr2"
+    problems: list[str] = field(default_factory=list)  # paths that are absent or cannot be listed
+
+
+def find_pictures(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """The pictures of `scan_pictures`, with a warning for whatever was left out."""
+    scan = scan_pictures(paths)
+    for problem in scan.problems:
+        log.warning("%s", problem)
+    if scan.unsupported:
+        log.warning("Left out, as their formats cannot be read: %s.", by_suffix(scan.unsupported))
+    return [Path(picture) for picture in scan.pictures]
+
+
+def scan_pictures(paths: Iterable[str | os.PathLike[str]]) -> Scan:
+    """The files named, and the pictures under the folders named by order of path, each once.
+
+    No picture is opened. Finding none is an error.
+    """
+    scan, walker = Scan(), _Walker()
+    named = [name for path in paths for name in _expanded(os.fspath(path))]
+    for path in named:
+        for file in walker.files(path, scan.problems):
+            suffix = _suffix(file)
+            if suffix in _UNSUPPORTED:
+                scan.unsupported[suffix] += 1
+            elif suffix in PICTURE_SUFFIXES or (file == path and suffix not in _COMPANIONS):
+                scan.pictures.append(file)
+    if not scan.pictures:
+        where = f" in {named[0]}" if len(named) == 1 else ""
+        lines = [*scan.problems[:10], f"No pictures were found{where}."]
+        if scan.unsupported:
+            lines.append(f"These formats cannot be read: {by_suffix(scan.unsupported)}.")
+        raise CaptionerError("\n".join(lines))
+    return scan
+
+
+def by_suffix(counts: Counter[str]) -> str:
+    """Such as "12 .cr2, 1 .psd"."""
+    return ", ".join(f"{count:,} {suffix}" for suffix, count in counts.most_common())
+
+
+def _suffix(path: str) -> str:
+    return path[path.rfind(".") :].lower()
+
+
+def _expanded(path: str) -> list[str]:
+    """Windows' shells leave wildcards to the program. A name that exists is never a pattern."""
+    if os.name == "nt" and not os.path.lexists(path):
+        return sorted(glob.glob(path.replace("[", "[[]"))) or [path]
+    return [path]
+
+
+class _Walker:
+    """Visits each folder and file once, however many names and links lead to it."""
+
+    def __init__(self) -> None:
+        self._real = cache(os.path.realpath)
+        self._listed: set[str] = set()
+        self._named: set[tuple[str, str]] = set()
+
+    def files(self, path: str, problems: list[str]) -> Iterator[str]:
+        if os.path.isdir(path):
+            # Links wait until last, so that a folder goes by its own name where it has one.
+            roots = deque([str(Path(path))])
+            while roots:
+                yield from self._walk(roots.popleft(), roots, problems)
+        elif os.path.isfile(path):
+            folder, name = os.path.split(path)
+            key = self._real(folder), name
+            is_listed = key[0] in self._listed and _suffix(name) in _FOUND_IN_FOLDERS
+            if not (is_listed or key in self._named or name.startswith("._")):
+                self._named.add(key)
+                yield path
+        else:
+            try:
+                os.stat(path)
+                problems.append(f"{path}: not a regular file")
+            except (OSError, ValueError) as error:
+                problems.append(f"{path}: {getattr(error, 'strerror', error)}")
+
+    def _walk(self, root: str, links: deque[str], problems: list[str]) -> Iterator[str]:
+        stack = [os.path.join(root, "")]
+        while stack:
+            path = stack.pop()
+            if not path.endswith(os.sep):
+                yield path
+            elif (real := self._real(path)) not in self._listed:
+                self._listed.add(real)
+                try:
+                    stack += self._entries(path, real, links)
+                except OSError as error:
+                    problems.append(f"{path}: {error.strerror}")
+
+    def _entries(self, folder: str, real: str, links: deque[str]) -> list[str]:
+        """Last first. A folder's path ends in a separator."""
+        found, linked = [], []
+        lead = folder.removeprefix(os.curdir + os.sep)
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
+                    continue
+                path = lead + entry.name
+                if entry.is_dir(follow_symlinks=False):
+                    found.append(path + os.sep)
+                elif entry.is_symlink() and os.path.isdir(path):
+                    linked.append(path)
+                elif (real, entry.name) not in self._named and _may_be_read(entry):
+                    found.append(path)
+        links += sorted(linked)
+        return sorted(found, reverse=True)
+
+
+def _may_be_read(entry: os.DirEntry[str]) -> bool:
+    """Not a pipe, which would block. A broken link passes, so that its reader names it."""
+    if entry.is_symlink():
+        return os.path.isfile(entry) or not os.path.exists(entry)
+    return entry.is_file()
