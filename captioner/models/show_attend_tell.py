@@ -16,7 +16,7 @@ from captioner.models.decoder import (
 class Soft(Decoder):
     """An LSTM that looks before each step, and reads the expected cell."""
 
-    coverage_weight = 0.1
+    coverage_weight = 64 / 196  # the authors sum over a batch of 64, and average over 196 cells
 
     def __init__(self, settings: DecoderSettings) -> None:
         super().__init__(settings)

@@ -54,3 +54,22 @@ def test_without_a_grid_the_sentinel_takes_all_the_attention():
     grid, pooled = map(torch.tensor, random_features(3))
     weights = random_decoder()(grid[:, :0], pooled, torch.tensor(WORDS)).attention
     assert torch.equal(weights, torch.ones(3, 2, 5, 1))
+
+
+@every_decoder
+def test_the_picture_and_the_earlier_words_both_count(arch):
+    decoder, words = random_decoder(arch), torch.tensor(WORDS)
+    grid, pooled = map(torch.tensor, random_features(3))
+    last = decoder(grid, pooled, words).output[:, :, -1]
+    assert not torch.allclose(decoder(-grid, -pooled, words).output[:, :, -1], last)
+    words[..., -2] = (words[..., -2] + 1) % 6
+    assert not torch.allclose(decoder(grid, pooled, words).output[:, :, -1], last)
+
+
+@pytest.mark.parametrize(
+    ("arch", "places"), [("spatial", 4), ("soft", 4), ("hard", 4), ("show-tell", 0), ("mrnn", 0)]
+)
+def test_only_the_adaptive_model_has_a_sentinel(arch, places):
+    weights = random_decoder(arch)(*map(torch.tensor, (*random_features(3), WORDS))).attention
+    torch.testing.assert_close(weights.sum(-1), torch.full((3, 2, 5), float(places > 0)))
+    assert weights.shape[-1] == places
