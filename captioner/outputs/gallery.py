@@ -1,0 +1,121 @@
+"""A contact sheet in HTML: pictures, each with a line of text and a score. It needs no network."""
+
+import base64
+import io
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from urllib.parse import quote
+
+from captioner.data.pictures import PictureError, load_picture
+from captioner.errors import CaptionerError
+from captioner.files import atomic_path
+from captioner.outputs.relative_names import RelativeNames
+from captioner.outputs.results import check_writable
+
+TILES_A_PAGE = 500
+_THUMBNAIL_SIDE = 320
+_MARK = b'<meta name="generator" content="captioner">'
+
+
+@dataclass(frozen=True)
+class Tile:
+    picture: str | os.PathLike[str]
+    text: str
+    score: float
+    notes: tuple[str, ...] = ()  # smaller lines under the text
+    jpeg: bytes | None = None  # its `thumbnail`, which is otherwise made from the picture
+
+
+def thumbnail(picture: Path) -> bytes | None:
+    """A small JPEG with none of the picture's metadata. None if it cannot be read."""
+    try:
+        image = load_picture(picture, at_least=_THUMBNAIL_SIDE // 2).image
+    except PictureError:
+        return None
+    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    image.info.clear()
+    image.save(jpeg := io.BytesIO(), "JPEG", quality=70)
+    return jpeg.getvalue()
+
+
+def check_gallery(path: Path, *, may_replace: bool = False) -> None:
+    """Call before the work: refuses a place that is unwritable or holds someone else's pages."""
+    check_writable(path)
+    folder = _pages_folder(path)
+    if folder.exists() and not folder.is_dir():
+        raise CaptionerError(f"{folder} is in the way of the gallery's pages.")
+    for page in _later_pages(path) + ([] if may_replace or not path.exists() else [path]):
+        with page.open("rb") as file:
+            start = file.read(300)
+        if start and _MARK not in start:
+            raise CaptionerError(f"{page} exists, and is not a gallery. Name another file.")
+
+
+def write_gallery(
+    path: Path,
+    tiles: Iterable[Tile],
+    count: int,
+    *,
+    title: str,
+    score_name: str = "confidence",
+    first_page: Path | None = None,
+) -> None:
+    """Write `count` tiles in order: the first page at `path`, any others in a folder beside it.
+
+    A caller that replaces `path` itself names the file to write in its stead as `first_page`.
+    """
+    import jinja2
+
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    source = Path(__file__).with_name("gallery.html.jinja").read_text(encoding="utf-8")
+    template = environment.from_string(source)
+    later = range(2, -(-count // TILES_A_PAGE) + 1)
+    pages = [path, *(_pages_folder(path) / f"{number}.html" for number in later)]
+    tiles, labels = iter(tiles), RelativeNames(path.parent)
+    for number, page in enumerate(pages, 1):
+        page.parent.mkdir(exist_ok=True)
+        names = RelativeNames(page.parent)
+        chunks = template.generate(
+            title=title,
+            score_name=score_name,
+            count=count,
+            number=number,
+            pages=[_link(names.of(other)) for other in pages],
+            tiles=_shown(islice(tiles, TILES_A_PAGE), names, labels),
+        )
+        given = first_page if number == 1 else None
+        with (
+            nullcontext(given) if given else atomic_path(page) as partial,
+            partial.open("wb") as file,
+        ):
+            file.writelines(chunk.encode(errors="replace") for chunk in chunks)
+    stale = set(_later_pages(path)) - set(pages)
+    for page in stale:
+        page.unlink()
+    if stale and not any(_pages_folder(path).iterdir()):
+        _pages_folder(path).rmdir()
+
+
+def _shown(
+    tiles: Iterable[Tile], names: RelativeNames, labels: RelativeNames
+) -> Iterator[tuple[Tile, str, str, str]]:
+    """Each tile with its name, its link and its thumbnail in Base64."""
+    for tile in tiles:
+        jpeg = base64.b64encode(tile.jpeg or thumbnail(Path(tile.picture)) or b"").decode()
+        yield tile, labels.of(tile.picture), _link(names.of(tile.picture)), jpeg
+
+
+def _link(name: str) -> str:
+    return Path(name).as_uri() if Path(name).is_absolute() else quote(os.fsencode(name))
+
+
+def _pages_folder(path: Path) -> Path:
+    return path.with_name(f"{path.stem}.pages")
+
+
+def _later_pages(path: Path) -> list[Path]:
+    return [page for page in _pages_folder(path).glob("*.html") if page.stem.isdecimal()]
