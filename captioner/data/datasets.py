@@ -3,17 +3,20 @@
 import hashlib
 import logging
 import zipfile
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from captioner.data.annotations import Entry, read_annotations
+from captioner.data.annotations import Entry, read_annotations, select_split
+from captioner.data.annotations.entries import SPLITS
 from captioner.data.picture_search import PictureSearch
 from captioner.errors import CaptionerError, UsageError
 
 logger = logging.getLogger(__name__)
 
 _FEWEST_HELD_OUT = 5
+_MOST_NAMED = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,23 +30,66 @@ class Example:
     split: str | None
 
 
-def load_dataset(
-    data: str | Path, *, images: Path | None = None, limit: int | None = None
-) -> list[Example]:
-    """The examples of an annotation file, in its order, less those that lack caption or picture.
+@dataclass(frozen=True)
+class Download:
+    folder: Path
+    pictures: dict[str, int]  # how many each split has
 
-    `limit` keeps at most that many training pictures and a fifth as many of each other split:
-    the same ones every time, and a larger limit only adds to them.
+
+def load_dataset(
+    data: str | Path,
+    *,
+    images: Path | None = None,
+    limit: int | None = None,
+    split: str | None = None,
+    data_folder: Path | None = None,
+    mirror: str | None = None,
+) -> list[Example]:
+    """The examples of a data set, less those that lack a caption or their picture.
+
+    `data` is an annotation file, a folder, or the string "coco", which is downloaded to
+    `data_folder` unless `images` is a copy of it. `limit` keeps at most that many training
+    pictures and a fifth as many of each other split: the same ones every time, and a larger limit
+    only adds to them. With `split`, only that split's pictures are needed.
     """
     if limit is not None and limit < 1:
         raise UsageError(f"The limit must be at least 1, not {limit}.")
     if images is not None and not images.exists():
         raise CaptionerError(f"{images}: there is no such folder of pictures")
     source = Path(data)
-    entries = _limited(_captioned(read_annotations(source), source), limit)
-    if images is None and not any(entry.file_name for entry in entries):
-        return [_example(entry, None) for entry in entries]
-    return _with_pictures(entries, PictureSearch(source, images), source)
+    if data == "coco":
+        from captioner.data import coco  # the transfer's libraries take a while to import
+
+        store = coco.Store(data_folder, mirror)
+        entries = coco.karpathy_entries(store, images)
+    else:
+        entries = read_annotations(source)
+    chosen = _limited(_captioned(select_split(entries, split) if split else entries, source), limit)
+
+    if data == "coco" and images is None:
+        return list(map(_example, chosen, coco.fetch_pictures(store, chosen, singly=bool(limit))))
+    if not any(entry.file_name or (images and entry.id is not None) for entry in entries):
+        return [_example(entry, None) for entry in chosen]
+    return _with_pictures(chosen, entries, PictureSearch(source, images), source)
+
+
+def download_coco(
+    *,
+    images: Path | None = None,
+    limit: int | None = None,
+    data_folder: Path | None = None,
+    mirror: str | None = None,
+) -> Download:
+    """Fetch all that `load_dataset("coco")` needs with the same options, and check what is here."""
+    from captioner.data import coco
+
+    store = coco.Store(data_folder, mirror)
+    coco.check_archives(store)
+    examples = load_dataset(
+        "coco", images=images, limit=limit, data_folder=data_folder, mirror=mirror
+    )
+    counts = Counter(example.split for example in examples)
+    return Download(store.folder, {split: counts[split] for split in SPLITS})
 
 
 def _name(entry: Entry) -> str:
@@ -55,13 +101,16 @@ def _example(entry: Entry, picture: Path | zipfile.Path | None) -> Example:
 
 
 def _captioned(entries: Sequence[Entry], source: Path) -> list[Entry]:
-    kept = [
-        Entry(entry.id, entry.file_name, captions, entry.split)
-        for entry in entries
-        if (captions := tuple(filter(None, map(str.strip, entry.captions))))
-    ]
+    kept, bare = [], []
+    for entry in entries:
+        if captions := tuple(filter(None, map(str.strip, entry.captions))):
+            same = captions == entry.captions
+            kept.append(entry if same else Entry(entry.id, entry.file_name, captions, entry.split))
+        elif entry.file_name:
+            bare.append(entry.file_name)
     if not kept:
         raise CaptionerError(f"{source}: every caption is empty")
+    _say_left_out(source, bare, "without a caption")
     return kept
 
 
@@ -81,16 +130,25 @@ def _limited(entries: list[Entry], limit: int | None) -> list[Entry]:
     return [entries[index] for index in sorted(kept)]
 
 
-def _with_pictures(entries: list[Entry], search: PictureSearch, source: Path) -> list[Example]:
-    pairs = list(zip(entries, search.find(entries), strict=True))
+def _with_pictures(
+    chosen: list[Entry], entries: list[Entry], search: PictureSearch, source: Path
+) -> list[Example]:
+    # All are looked up, so that none of the chosen can take the picture of another entry.
+    files = {(e.id, e.file_name): f for e, f in zip(entries, search.find(entries), strict=True)}
+    pairs = [(entry, files[entry.id, entry.file_name]) for entry in chosen]
     missing = [_name(entry) for entry, picture in pairs if picture is None]
-    if 2 * len(missing) > len(entries):
+    if 2 * len(missing) > len(chosen):
         raise CaptionerError(
-            f"{source}: {len(missing):,} of {len(entries):,} pictures are missing, such as "
-            f"{missing[0]}. Looked in: {', '.join(map(str, search.folders))}. "
+            f"{source}: {len(missing):,} of {len(chosen):,} pictures are missing, such as "
+            f"{missing[0]}. Looked in: {', '.join(search.places)}. "
             "Name their folder with --images."
         )
-    if missing:
-        names = ", ".join(missing[:20]) + (", ..." if len(missing) > 20 else "")
-        logger.warning(f"{source}: left out {len(missing):,} missing picture(s): {names}")
+    _say_left_out(source, missing, "that cannot be found")
     return [_example(entry, picture) for entry, picture in pairs if picture is not None]
+
+
+def _say_left_out(source: Path, names: list[str], why: str) -> None:
+    if names:
+        count = "1 picture" if len(names) == 1 else f"{len(names):,} pictures"
+        listed = ", ".join(names[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")
+        logger.warning("%s: left out %s %s: %s", source, count, why, listed)

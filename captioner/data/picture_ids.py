@@ -1,6 +1,8 @@
-"""The picture ids that COCO writes into its file names."""
+"""What a file's name says: that it is a picture, and which of COCO's."""
 
 import re
+
+from captioner.data.folders import PICTURE_SUFFIXES
 
 # 2014: COCO_val2014_000000000139.jpg. 2017: 000000000139.jpg. The leading zeros keep a camera's
 # time stamp, such as 202401311200.jpg, from passing as an id.
@@ -11,3 +13,8 @@ def coco_id(file_name: str) -> int | None:
     """The id in one of COCO's own file names, which may have folders before it."""
     match = _COCO_NAME.search(file_name)
     return int(match[1]) if match else None
+
+
+def is_picture_name(text: str) -> bool:
+    """Whether a cell or a key is a picture's file name, and so neither an id nor a caption."""
+    return text[text.rfind(".") :].lower() in PICTURE_SUFFIXES

@@ -75,3 +75,57 @@ def test_a_caption_that_is_not_text_is_named(read, caption):
 )
 def test_coco_id(name, expected):
     assert coco_id(name) == expected
+
+
+TWO = [Entry(1, None, ("A dog.", "A pup."), None), Entry(2, None, ("A cat.",), None)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"1": ["A dog.", "A pup."], "2": "A cat."},
+        {"1": [{"id": 7, "caption": "A dog."}, {"caption": "A pup."}], "2": {"caption": "A cat."}},
+        {"annotations": [{"image_id": e.id, "caption": c} for e in TWO for c in e.captions]},
+        {"data": [{"Image ID": float(e.id), "Captions": e.captions} for e in TWO]},
+        [{"id": str(e.id), "text": e.captions, "score": float("nan")} for e in TWO],
+        '\ufeff{"id": 1, "text": ["A dog.", "A pup."]}\n{"id": 2, "text": "A cat."}\n',
+    ],
+)
+def test_other_shapes_of_json(read, content):
+    assert read(content) == TWO
+
+
+def test_keys_that_are_file_names_or_splits(read):
+    assert read({"a.JPG": "A dog."}) == [Entry(None, "a.JPG", ("A dog.",), None)]
+    by_split = {"validation": [{"bild": "a.jpg", "text": "A dog."}]}
+    assert read(by_split) == [Entry(None, "a.jpg", ("A dog.",), "val")]
+
+
+def test_lavis_files_take_their_split_from_their_name(read):
+    records = [{"image": "val2014/a.jpg", "image_id": "coco_9", "caption": c} for c in "ab"]
+    assert read(records, "coco_karpathy_train.json") == [
+        Entry(9, "val2014/a.jpg", ("a", "b"), "train")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('[\n{"image_id": 1,\n"caption": "a",}]', "line 3, column .*not valid JSON"),
+        ('{"1": "a", "1": "b"}', "'1' is given more than once"),
+        ([{"image_id": 4, "caption": "a \ud83d"}], "picture 4 holds half a character"),
+        ([{"image_id": 4, "caption": "a"}, {"caption": "b"}], "item 2: some captions name"),
+        ([{"image_id": 4, "label": "a"}], "no 'caption' or 'text' among the keys image_id, label"),
+        ([{"image_id": 4, "file": n, "text": "a"} for n in "ab"], "id 4 is given to both a and b"),
+        ({"images": [{"id": 1}], "annotations": [{"image_id": 1, "bbox": []}]}, "`caption`"),
+        ({"images": ["a.jpg"], "captions": ["a"]}, "one list of objects"),
+        ('[\n"café"]'.encode("cp1252"), "line 2: not UTF-8"),
+        ("[" * 100_000, "nested too deeply"),
+        ("[]", "no captions"),
+        ("", "no captions"),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_faults_are_named(read, content, message):
+    with pytest.raises(CaptionerError, match=rf"captions\.json: .*{message}"):
+        read(content)

@@ -61,3 +61,37 @@ def test_a_larger_limit_only_adds(tmp_path):
     assert Counter(example.split for example in few) == {"train": 10, "val": 5}
     assert Counter(example.split for example in more) == {"train": 50, "val": 10}
     assert set(few) < set(more)
+
+
+def found(path, **options):
+    return [example.picture.read_text() for example in load_dataset(path, **options)]
+
+
+def test_names_as_other_machines_write_them(tmp_path):
+    touch(tmp_path, "Sub/A.JPG", "b.png", "cafe\u0301.jpg", "deep/c.jpg", "set/d.jpg")
+    names = ["sub\\a.jpg", "b", "caf\xe9.jpg", "/home/me/deep/c.jpg", str(tmp_path / "set/d.jpg")]
+    expected = ["Sub/A.JPG", "b.png", "cafe\u0301.jpg", "deep/c.jpg", "set/d.jpg"]
+    assert found(named(tmp_path / "a.jsonl", names)) == expected
+    assert found(named(tmp_path / "out/a.jsonl", ["../b.png"])) == ["b.png"]
+
+
+def test_any_subfolder_of_images_is_searched(tmp_path):
+    touch(tmp_path / "mine", "2020/may/a.jpg", "2021/b.jpg", "2020/c.jpg", "2021/c.jpg")
+    path = named(tmp_path / "a.jsonl", ["a.jpg", "b.jpg", "c.jpg"])
+    assert found(path, images=tmp_path / "mine") == ["2020/may/a.jpg", "2021/b.jpg"]
+
+
+def test_a_missing_picture_is_never_replaced_by_its_namesake(tmp_path):
+    touch(tmp_path, "train/1.jpg", "train/2.jpg", "val/1.jpg", "val/3.jpg", "4.jpg", "5.jpg")
+    path = named(tmp_path / "captions_val.jsonl", ["1.jpg", "2.jpg", "3.jpg"])
+    assert found(path) == ["val/1.jpg", "val/3.jpg"]
+    path = named(tmp_path / "a.jsonl", ["gone/4.jpg", "4.jpg", "5.jpg"])
+    assert [example.name for example in load_dataset(path)] == ["4.jpg", "5.jpg"]
+
+
+def test_one_split_needs_only_its_own_pictures(tmp_path):
+    touch(tmp_path, "0.jpg")
+    records = [
+        {"file": f"{i}.jpg", "text": "a", "split": "train" if i else "test"} for i in range(5)
+    ]
+    assert found(annotate(tmp_path / "a.jsonl", records), split="test") == ["0.jpg"]

@@ -1,23 +1,26 @@
 """The one reader of caption files, for training, scoring and evaluation."""
 
+import zipfile
 from pathlib import Path
 
-from captioner.data.annotations.entries import Entry, FormatError, gather, select_split
-from captioner.data.annotations.json_formats import json_lines_rows, json_rows
+from captioner.data.annotations.entries import Entry, select_split
+from captioner.data.annotations.single_file import read_file
 from captioner.errors import CaptionerError
 
 __all__ = ["Entry", "read_annotations", "select_split"]
 
 
-def read_annotations(path: Path) -> list[Entry]:
-    """One entry for each picture, in file order. A picture named twice has several captions."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        entries = gather((json_lines_rows if path.suffix.lower() == ".jsonl" else json_rows)(text))
-    except OSError as error:
-        raise CaptionerError(f"{path}: {error.strerror}") from error
-    except (FormatError, UnicodeDecodeError) as error:
-        raise CaptionerError(f"{path}: {error}") from error
+def read_annotations(path: Path | zipfile.Path) -> list[Entry]:
+    """One entry for each picture, in file order. A picture named twice has several captions.
+
+    `path` is an annotation file, or a folder with metadata files or with sidecars.
+    """
+    if isinstance(path, Path) and path.is_dir():
+        from captioner.data.annotations.folder import read_folder
+
+        entries = read_folder(path)
+    else:
+        entries = read_file(path)
     if not any(entry.captions for entry in entries):
         raise CaptionerError(f"{path}: there are no captions in it")
     return entries

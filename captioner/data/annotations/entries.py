@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from captioner.errors import CaptionerError, UsageError
 
+SPLITS = ("train", "val", "test")
 _SPLIT_NAMES = {
     "restval": "train",
     "training": "train",
@@ -69,3 +70,18 @@ def select_split(entries: Sequence[Entry], name: str) -> list[Entry]:
         there_are = f"The splits are: {splits}." if splits else "The annotations have no splits."
         raise UsageError(f"There is no split {name!r}. {there_are}")
     return selected
+
+
+def with_folder_splits(entries: list[Entry]) -> list[Entry]:
+    """Subfolders are splits only if one is `train`: a lone folder named "test" means nothing."""
+    folders = [(entry.file_name or "").rpartition("/")[0] for entry in entries]
+    split_of = {
+        folder: next((s for s in map(split_name, folder.split("/")[:2]) if s in SPLITS), None)
+        for folder in set(folders)
+    }
+    if "train" not in split_of.values():
+        return entries
+    return [
+        Entry(entry.id, entry.file_name, entry.captions, entry.split or split_of[folder])
+        for entry, folder in zip(entries, folders, strict=True)
+    ]

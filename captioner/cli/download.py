@@ -1,0 +1,52 @@
+"""captioner download"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from captioner.cli.shared import json_option
+
+
+@click.group()
+def download() -> None:
+    """Fetch what a machine without a network will need.
+
+    \b
+    Example:
+      captioner download coco
+    """
+
+
+@download.command()
+@click.option("--limit", type=int, help="Only the pictures that `train --limit` would use.")
+@click.option(
+    "--images",
+    type=click.Path(exists=True, path_type=Path),
+    help="A copy of COCO that you have. Only the split is then fetched.",
+)
+@click.option(
+    "--data-folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where data sets are kept. Also CAPTIONER_DATA.",
+)
+@click.option("--mirror", metavar="URL", help="Fetch from here. Also CAPTIONER_COCO_MIRROR.")
+@json_option
+def coco(as_json: bool, **options: Any) -> None:
+    """Fetch COCO (20.2 GB) with the Karpathy split.
+
+    The same command goes on after a stop, and checks and repairs what is already there.
+
+    \b
+    Example:
+      captioner download coco --data-folder /shared/data
+    """
+    from captioner.data.datasets import download_coco
+
+    result = download_coco(**options)
+    if as_json:
+        click.echo(json.dumps({"folder": str(result.folder), "pictures": result.pictures}))
+    else:
+        counts = ", ".join(f"{count:,} {split}" for split, count in result.pictures.items())
+        click.echo(f"COCO is ready in {result.folder}: {counts}.")

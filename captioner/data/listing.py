@@ -1,0 +1,83 @@
+"""Folders and zip archives, listed once, so that 100,000 names need no 100,000 system calls."""
+
+import logging
+import os
+import unicodedata
+import zipfile
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from captioner.data.picture_ids import is_picture_name
+
+logger = logging.getLogger(__name__)
+
+PictureFile = Path | zipfile.Path
+
+
+class Listing:
+    """A folder on disk or inside an archive, listed once."""
+
+    def __init__(self, path: PictureFile, names: list[str], tree: dict[str, list[str]]) -> None:
+        self.path = path
+        self.names = dict.fromkeys(sorted(name for name in names if not name.startswith("._")))
+        self._tree = tree  # in an archive: the names in each of its folders
+        self._children: dict[str, Listing | None] = {}
+
+    @classmethod
+    def open(cls, path: Path) -> "Listing | None":
+        try:
+            if path.suffix.lower() == ".zip" and path.is_file():
+                return cls._open_archive(path)
+            return cls(path, os.listdir(path), {})  # noqa: PTH208 (names, not 100,000 paths)
+        except (OSError, ValueError):
+            return None
+
+    @classmethod
+    def _open_archive(cls, path: Path) -> "Listing | None":
+        try:
+            root = zipfile.Path(path)
+        except zipfile.BadZipFile:
+            logger.warning("%s is damaged, or was not downloaded to its end.", path)
+            return None
+        tree: dict[str, list[str]] = defaultdict(list)
+        for member in root.root.namelist():
+            folder, _, name = member.rstrip("/").rpartition("/")
+            tree[folder].append(name)
+        return cls(root, tree[""], tree)
+
+    def child(self, name: str) -> "Listing | None":
+        if name not in self._children:
+            path = self.path / (
+                name if name in self.names else self.loose.get(loose_key(name), name)
+            )
+            if isinstance(path, Path):
+                self._children[name] = Listing.open(path)
+            else:
+                names = self._tree.get(path.at.rstrip("/"))
+                self._children[name] = Listing(path, names, self._tree) if names else None
+        return self._children[name]
+
+    def subfolders(self) -> list[str]:
+        """Names that may be folders, or archives that have not been unpacked."""
+        names = (name for name in self.names if not is_picture_name(name))
+        return [n for n in names if not (n.endswith(".zip") and n[:-4] in self.names)]
+
+    def descend(self, parts: Sequence[str]) -> "Listing | None":
+        folder: Listing | None = self
+        for part in parts:
+            folder = folder and folder.child(part)
+        return folder
+
+    @cached_property
+    def loose(self) -> dict[str, str]:
+        """The names in any letter case, and pictures without their extension, where unambiguous."""
+        pairs = [(loose_key(name), name) for name in self.names]
+        pairs += [(key.rpartition(".")[0], name) for key, name in pairs if is_picture_name(name)]
+        counts = Counter(key for key, _ in pairs)
+        return {key: name for key, name in pairs if counts[key] == 1}
+
+
+def loose_key(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold().strip()
