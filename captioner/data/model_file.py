@@ -21,7 +21,10 @@ from captioner.files import WEIGHTS, write_atomically
 
 FORMAT_VERSION = 1
 DEFAULT_MODEL = WEIGHTS / "default.safetensors"
-_KEY = "captioner"
+SHIPPED = {
+    name: WEIGHTS / f"{name}.safetensors" for name in ("default", "search", "locate", "align")
+}
+_KEY, _BORROWED = "captioner", "borrowed"
 
 
 class Projection(NamedTuple):
@@ -52,6 +55,21 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     length_penalty: float = 0.0
 
 
+class _Loan(msgspec.Struct):
+    """Tensors that a shipped file leaves out, since another shipped file holds the same."""
+
+    lender: str
+    names: list[str]
+    digest: str
+
+    def tensors(self) -> dict[str, NDArray[Any]]:
+        with safe_open(SHIPPED[self.lender], "numpy") as file:
+            tensors = {name: file.get_tensor(name) for name in self.names}
+        if tensor_digest(tensors) != self.digest:
+            raise CaptionerError(f"The model needs another version of {SHIPPED[self.lender]}.")
+        return tensors
+
+
 class _Version(msgspec.Struct):
     format: int
 
@@ -65,8 +83,8 @@ class ModelFile:
 
     @staticmethod
     def load(path: str | os.PathLike[str] = "default") -> "ModelFile":
-        """Open a model file, the one in a run folder, or the shipped one by the name "default"."""
-        path = DEFAULT_MODEL if path == "default" else Path(path)
+        """Open a model file, the one in a run folder, or a shipped one by its name."""
+        path = Path(SHIPPED.get(path, path) if isinstance(path, str) else path)
         path = path / "model.safetensors" if path.is_dir() else path
         if not path.is_file():
             raise CaptionerError(f"{path}: no such model file.")
@@ -82,20 +100,31 @@ class ModelFile:
                         f"{FORMAT_VERSION}. Upgrade captioner."
                     )
                 tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
+                if loan := file.metadata().get(_BORROWED):
+                    tensors |= msgspec.json.decode(loan, type=_Loan).tensors()
             model = ModelFile(msgspec.json.decode(text, type=Header), tensors)
             _ = model.projection
-        except (SafetensorError, msgspec.DecodeError, TypeError) as error:
+        except (SafetensorError, msgspec.DecodeError, KeyError, TypeError) as error:
             raise CaptionerError(f"{path} is cut off, or is not a model file: {error}") from error
         return model
 
-    def save(self, path: Path, *, exact: bool = False) -> None:
-        """Unless `exact`, the large tensors but for a tuned encoder's take half precision."""
+    def save(self, path: Path, *, exact: bool = False, borrow_from: str | None = None) -> None:
+        """Unless `exact`, the large tensors but for a tuned encoder's take half precision.
+
+        `borrow_from` names a shipped model, with which this one will ship and share its tensors.
+        """
         halved = () if exact else ("network.", "familiar.", "projection.grid_basis")
         tensors = {
             name: np.array(value, np.float16 if name.startswith(halved) else None, order="C")
             for name, value in self.tensors.items()
         }
         metadata = {_KEY: msgspec.json.encode(self.header).decode()}
+        if borrow_from:
+            theirs = ModelFile.load(borrow_from).tensors
+            same = [x for x in tensors if x in theirs and np.array_equal(tensors[x], theirs[x])]
+            loan = _Loan(borrow_from, same, tensor_digest({x: theirs[x] for x in same}))
+            tensors = {name: value for name, value in tensors.items() if name not in same}
+            metadata[_BORROWED] = msgspec.json.encode(loan).decode()
         write_atomically(path, safetensors.numpy.save(tensors, metadata))
 
     def part(self, prefix: str) -> dict[str, NDArray[np.float32]]:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from captioner.data.annotations.entities import Phrase
 from captioner.data.datasets import Example
 from captioner.data.pictures import PictureError
 from captioner.data.tokenizer import tokenize
@@ -26,6 +27,7 @@ class Item:
     key: bytes  # of the picture's content, or else of the captions
     captions: tuple[str, ...]
     is_extra: bool = False
+    phrases: tuple[Phrase, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,16 @@ class Corpus:
             digest = hashlib.sha256()
             for item in items:
                 digest.update(ascii((item.key, item.captions, item.is_extra)).encode())
+                digest.update("".join(map(ascii, item.phrases)).encode())
             pictures, captions = len(with_pictures(items)), sum(len(x.captions) for x in items)
             described[split] = f"{pictures} pictures, {captions} captions, {digest.hexdigest()[:8]}"
         return described
+
+    def with_phrases(self, phrases: Mapping[PictureFile | None, tuple[Phrase, ...]]) -> "Corpus":
+        splits = vars(self).values()
+        return Corpus(
+            *([replace(x, phrases=phrases.get(x.picture, ())) for x in s] for s in splits)
+        )
 
     def without(self, unreadable: Mapping[bytes, PictureError]) -> "Corpus":
         for error in unreadable.values():

@@ -49,7 +49,7 @@ def first_model(
     if old:
         _inherit(decoder, old)
     else:
-        decoder.word_bias.copy_(_log_frequencies(corpus, vocabulary))
+        decoder.word_bias.copy_(log_frequencies(corpus, vocabulary))
         if recipe.model.word_vectors == "clip":
             prompts = [f"a photo of {word}" for word in vocabulary.words]
             texts.fill(prompts)
@@ -89,7 +89,7 @@ def _inherit(decoder: Decoder, old: Decoder) -> None:
     decoder.load_state_dict(weights)
 
 
-def _log_frequencies(corpus: Corpus, vocabulary: Vocabulary) -> Tensor:
+def log_frequencies(corpus: Corpus, vocabulary: Vocabulary) -> Tensor:
     words = [word for text in corpus.captions for word in (*vocabulary.encode(text), END)]
     counts = 1 + np.bincount(words, minlength=len(vocabulary))
     return torch.from_numpy(np.log(counts / counts.mean()))

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from captioner.captioning.options import MAX_LENGTH
 from captioner.data.encoder_files import CLIP
 from captioner.errors import CaptionerError, UsageError
+from captioner.matching.snippets import DEFAULT_BONUS
 
 BUILT_IN = Path(__file__).parent / "recipes"
 
@@ -19,6 +20,18 @@ Count = Annotated[int, Meta(ge=1)]
 Width = Annotated[int, Meta(ge=2, le=8192)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
 Rate = Annotated[float, Meta(ge=0, le=100)]
+
+
+ObjectiveName = Literal[
+    "cross-entropy",
+    "self-critical",
+    "boxes",
+    "ranking",
+    "hard-negatives",
+    "cca",
+    "max-margin",
+    "snippets",
+]
 
 
 class _Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -37,6 +50,9 @@ class ModelRecipe(_Table, frozen=True, kw_only=True):
     attention: Width = 128
     dropout: Share = 0.3
     word_vectors: Literal["clip", "random"] = "clip"
+    # For the models that match words to pictures:
+    joint: Width = 1024
+    regions: Count = 1
 
 
 class TextRecipe(_Table, frozen=True, kw_only=True):
@@ -46,7 +62,7 @@ class TextRecipe(_Table, frozen=True, kw_only=True):
 
 
 class Stage(_Table, frozen=True, kw_only=True):
-    objective: Literal["cross-entropy", "self-critical"] = "cross-entropy"
+    objective: ObjectiveName = "cross-entropy"
     epochs: Annotated[int, Meta(ge=0)] = 8
     batch_size: Count = 128
     optimizer: Literal["adamw", "sgd"] = "adamw"
@@ -64,6 +80,14 @@ class Stage(_Table, frozen=True, kw_only=True):
     label_smoothing: Share = 0.0
     samples: Annotated[int, Meta(ge=2, le=100)] = 5
     min_references: Count = 2
+    # For the models that match words to pictures:
+    min_captions: Count = 1
+    margin: Rate = 0.05
+    structure_weight: Rate = 0.0
+    negatives: Count = 50
+    ridge: Rate = 0.1
+    correlation_power: Rate = 1.0
+    bonus: Rate = DEFAULT_BONUS
 
 
 class Recipe(_Table, frozen=True, kw_only=True):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from captioner.data.annotations import Entry
+from captioner.data.annotations.entities import is_entities, read_phrases
 from captioner.data.datasets import load_dataset
 from captioner.data.encoder_files import CLIP, EncoderSpec
 from captioner.data.model_file import ModelFile
@@ -19,28 +19,28 @@ from captioner.features.cache import FeatureCache
 from captioner.features.projection import find_projection
 from captioner.models.architectures import DECODERS
 from captioner.runtime.encoder import EncoderRunner
+from captioner.runtime.matcher import MATCHING_ARCHS
 from captioner.runtime.options import Device, Precision, RuntimeOptions, choose_device
-from captioner.runtime.torch_decoder import load_decoder
 from captioner.runtime.torch_encoder import describe_encoder
-from captioner.scoring.report import Report, score_captions
-from captioner.training.captions import CaptionObjective, write_captions
+from captioner.scoring.report import Report
+from captioner.training.captioners import Captioners
 from captioner.training.checkpoint import read_position
 from captioner.training.corpus import Corpus, build_corpus, with_pictures
-from captioner.training.cross_entropy import CrossEntropy
-from captioner.training.first_model import first_model, with_prototypes
+from captioner.training.family import Family
 from captioner.training.loop import Loop, is_finished
+from captioner.training.matching.matchers import Matchers
+from captioner.training.objective import Objective
 from captioner.training.recipe import EncoderRecipe, Recipe, Stage, load_recipe
 from captioner.training.run_folder import RunFolder
-from captioner.training.self_critical import SelfCritical
 from captioner.training.supplies import Supplies
 from captioner.training.team import Team, join_team
 
 log = logging.getLogger(__name__)
 
 AnyPath = str | os.PathLike[str]
-_OBJECTIVES: dict[str, type[CaptionObjective]] = {
-    "cross-entropy": CrossEntropy,
-    "self-critical": SelfCritical,
+_FAMILIES: dict[str, type[Family]] = {
+    **dict.fromkeys(DECODERS, Captioners),
+    **dict.fromkeys(MATCHING_ARCHS, Matchers),
 }
 
 
@@ -72,45 +72,63 @@ def train(
 ) -> TrainingResult:
     """Train a model into the folder `out`, or go on with the run that is there."""
     parent = None if start_from is None else ModelFile.load(start_from)
-    resolved = _resolve(recipe, arch, parent, epochs, seed)
+    sources = [data] if isinstance(data, str | os.PathLike) else data
+    named = recipe or _usual_recipe(arch, parent, sources)
+    resolved = _resolve(named, arch, parent, epochs, seed)
     runtime = RuntimeOptions(device, precision, encoder_folder)
     folder = RunFolder(Path(out))
     pictures = None if images is None else Path(images)
     load = partial(
         load_dataset, images=pictures, limit=limit, data_folder=data_folder, mirror=mirror
     )
-    sources = [data] if isinstance(data, str | os.PathLike) else data
     with (
         join_team(choose_device(device)) as team,
         folder.locked() if team.leads else nullcontext(),
     ):
         sets, extra_sets = ([load(os.fspath(path)) for path in x] for x in (sources, extra))
         corpus = build_corpus(sets, extra_sets, resolved.seed)
+        if resolved.arch in MATCHING_ARCHS:
+            phrases = {
+                example.picture: read_phrases(Path(path), example.name)
+                for path, examples in zip(sources, sets, strict=True)
+                if is_entities(Path(path))
+                for example in examples
+            }
+            corpus = corpus.with_phrases(phrases)
         return _Run(resolved, corpus, parent, folder, team, runtime).complete()
 
 
+def _usual_recipe(arch: str | None, parent: ModelFile | None, sources: Sequence[AnyPath]) -> str:
+    arch = parent.header.arch if parent else arch
+    if arch is None or arch not in MATCHING_ARCHS:
+        return "fine-tune" if parent else "default"
+    has_boxes = any(is_entities(Path(path)) for path in sources)
+    of_regions = parent.header.settings["regions"] > 1 if parent else has_boxes
+    return f"{arch}-regions" if of_regions and arch != "alignment" else arch
+
+
 def _resolve(
-    named: str | Path | Recipe | None,
+    named: str | Path | Recipe,
     arch: str | None,
     parent: ModelFile | None,
     epochs: int | None,
     seed: int | None,
 ) -> Recipe:
-    named = named or ("fine-tune" if parent else "default")
     recipe = named if isinstance(named, Recipe) else load_recipe(named)
     recipe = replace(recipe, arch=arch or recipe.arch, seed=recipe.seed if seed is None else seed)
     if parent:
         header = parent.header
         if arch not in (None, header.arch):
             raise UsageError(f"--arch is {arch}, but the model to start from is {header.arch}.")
-        sizes = {name: header.settings[name] for name in ("hidden", "embedding", "attention")}
+        names = ("hidden", "embedding", "attention", "joint", "regions")
+        sizes = {name: header.settings[name] for name in names if name in header.settings}
         encoder = EncoderRecipe(
             name=header.encoder.name, size=header.encoder.size, channels=header.settings["channels"]
         )
         model = replace(recipe.model, **sizes)
         recipe = replace(recipe, arch=header.arch, encoder=encoder, model=model)
-    if recipe.arch not in DECODERS:
-        raise UsageError(f"No architecture is named {recipe.arch!r}: {', '.join(DECODERS)}.")
+    if recipe.arch not in _FAMILIES:
+        raise UsageError(f"No architecture is named {recipe.arch!r}: {', '.join(_FAMILIES)}.")
     if recipe.seed < 0:
         raise UsageError("The seed cannot be negative.")
     return recipe if epochs is None else recipe.with_epochs(epochs)
@@ -127,8 +145,8 @@ class _Run:
 
     def complete(self) -> TrainingResult:
         self.supplies = Supplies(self.team, self.runtime)
-        if DECODERS[self.recipe.arch].needs_grid and any(not x.picture for x in self.corpus.train):
-            raise UsageError(f"The {self.recipe.arch} model cannot learn without pictures.")
+        self.family = _FAMILIES[self.recipe.arch](self.recipe, self.parent, self.supplies)
+        self.family.check(self.corpus)
         if self.team.leads:
             self.folder.claim(self.recipe, self.corpus, self.parent)
         self._prepare()
@@ -167,25 +185,24 @@ class _Run:
             projection = (
                 source.projection if source else find_projection(encoder, channels, pictures, key)
             )
-            texts = self.supplies.texts
-            first_model(self.recipe, corpus, spec, projection, self.parent, texts).save(
-                first, exact=True
-            )
+            self.family.first_model(corpus, encoder, projection).save(first, exact=True)
         self.team.wait()
         model = ModelFile.load(first)
         cache = FeatureCache(encoder, model.projection)
         items = corpus.train + corpus.val + corpus.test
         self.corpus = corpus.without(self.supplies.encode(cache, items))
-        if self.team.leads and not model.part("familiar"):
-            with_prototypes(model, self.corpus, cache).save(first, exact=True)
+        if self.team.leads:
+            completed = self.family.completed(model, self.corpus, cache)
+            if completed is not model:
+                completed.save(first, exact=True)
         self.team.wait()
         counts = (f"{len(with_pictures(getattr(self.corpus, f.name))):,}" for f in fields(Corpus))
         log.info("Pictures: %s to train, %s to validate, %s to test.", *counts)
 
-    def _objective(self, stage: Stage, after: int) -> CaptionObjective:
+    def _objective(self, stage: Stage, after: int) -> Objective:
         model = ModelFile.load(self.folder.best(after))
         inputs = self.supplies.inputs(model, self.corpus, stage)
-        return _OBJECTIVES[stage.objective](model, inputs, self.corpus, stage)
+        return self.family.objective(model, inputs, self.corpus, stage)
 
     def _run_stage(self, number: int, stage: Stage, after: int) -> dict[str, float] | None:
         """Train on from the best model of the stage `after`; return the best epoch's scores."""
@@ -218,11 +235,7 @@ class _Run:
         model = ModelFile.load(self.folder.model)
         test_only = Corpus([], [], items)
         inputs = self.supplies.inputs(model, test_only, Stage())
-        if not self.team.leads:
-            return None
-        captions, _ = write_captions(model, load_decoder(model).to(self.team.device), inputs, items)
-        entries = [Entry(None, item.name, item.captions, "test") for item in items]
-        return score_captions(entries, {"test": captions})
+        return self.family.test(model, inputs, items, self.team.device) if self.team.leads else None
 
 
 def _scores(row: dict[str, float]) -> dict[str, float]:

@@ -1,0 +1,86 @@
+"""Phrase localization as Wang et al. measure it: rank a picture's boxes for each phrase."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from captioner.data.annotations.entities import Phrase
+from captioner.errors import CaptionerError
+from captioner.matching.boxes import overlaps, rank_boxes
+from captioner.matching.snippets import DEFAULT_BONUS, viterbi
+from captioner.matching.texts import WORD, ClipText, embed_texts, phrase_prompt
+from captioner.runtime.graphs import Floats
+from captioner.runtime.matcher import MatcherRunner, Regions
+
+RIGHT_OVERLAP = 0.5
+_CUTOFFS = (1, 5, 10)
+_WHOLE_PICTURE = np.array([[0, 0, 1, 1]], np.float32)
+
+
+def localization_scores(
+    runner: MatcherRunner,
+    clip: ClipText,
+    regions: Regions,
+    phrases: Sequence[Sequence[Phrase]],
+    bonus: float = DEFAULT_BONUS,
+) -> dict[str, float]:
+    """R@k, mAP, the candidates' upper bound and the whole-picture box's R@1, all from 0 to 1."""
+    if not any(phrases):
+        raise CaptionerError("No picture of this split has a phrase with a box.")
+    places = [place for place, some in enumerate(phrases) if some]
+    phrases = [phrases[place] for place in places]
+    each = _box_scores(runner, clip, regions.vectors[places], phrases, bonus)
+    ranks, reachable, whole = [], [], []
+    by_text = defaultdict(list)
+    for some, boxes, scores in zip(phrases, regions.boxes[places], each, strict=True):
+        truth = np.array([phrase.box for phrase in some], np.float32)
+        is_right = overlaps(truth, boxes) >= RIGHT_OVERLAP
+        reachable += is_right.any(1).tolist()
+        whole += (overlaps(truth, _WHOLE_PICTURE)[:, 0] >= RIGHT_OVERLAP).tolist()
+        for row, (order, is_new) in enumerate(zip(*rank_boxes(scores, boxes), strict=True)):
+            hits = is_right[row, order[is_new]]
+            ranks.append(1 + hits.argmax() if hits.any() else np.inf)
+            first_hit = hits & (hits.cumsum() == 1)
+            by_text[phrase_prompt(some[row].text)].append((scores[row, order[is_new]], first_hit))
+    return {f"R@{k}": float(np.mean(np.array(ranks) <= k)) for k in _CUTOFFS} | {
+        "mAP": float(np.mean([average_precision(uses) for uses in by_text.values()])),
+        "upper_bound": float(np.mean(reachable)),
+        "whole_picture_R@1": float(np.mean(whole)),
+    }
+
+
+def average_precision(uses: Sequence[tuple[Floats, NDArray[np.bool_]]]) -> float:
+    """Over all uses of one phrase, each with its boxes' scores and at most one box marked right."""
+    scores, is_right = (np.concatenate(column) for column in zip(*uses, strict=True))
+    found_at = 1 + np.flatnonzero(is_right[np.argsort(-scores, kind="stable")])
+    return float((np.arange(1, len(found_at) + 1) / found_at).sum() / len(uses))
+
+
+def _box_scores(
+    runner: MatcherRunner,
+    clip: ClipText,
+    regions: Floats,
+    phrases: Sequence[Sequence[Phrase]],
+    bonus: float,
+) -> Iterator[Floats]:
+    """For each picture, [phrases, R]. A model of words reads the phrase within its sentence."""
+    flat = [phrase for some in phrases for phrase in some]
+    texts = [x.sentence if runner.by_word else phrase_prompt(x.text) for x in flat]
+    numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}
+    parts, pending = embed_texts(runner, clip, list(numbers)), iter(texts)
+    for some, vectors in zip(phrases, regions, strict=True):
+        rows = [parts.of(numbers[next(pending)]) @ vectors.T for _ in some]
+        if runner.by_word:
+            rows = [_aligned(x, row, bonus) for x, row in zip(some, rows, strict=True)]
+        yield np.concatenate(rows)
+
+
+def _aligned(phrase: Phrase, scores: Floats, bonus: float) -> Floats:
+    """[1, R]: first the region that the MRF gives the phrase's last word, its head in English."""
+    starts = [word.start() for word in WORD.finditer(phrase.sentence)][: len(scores)]
+    first, end = np.searchsorted(starts, [phrase.start, phrase.start + len(phrase.text)])
+    row: Floats = scores[min(first, end - 1) : end].mean(0, keepdims=True)
+    row[0, viterbi(scores, bonus)[end - 1]] = row.max() + 1e-3
+    return row

@@ -1,0 +1,1 @@
+"""Matching words to pictures and to their parts: search, locate and align."""

@@ -1,0 +1,87 @@
+"""A model file's matcher as a torch module, and its export."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from captioner.data.model_file import ModelFile, Projection
+from captioner.errors import CaptionerError
+from captioner.models.alignment import Alignment
+from captioner.models.encoder import Encoder
+from captioner.models.matcher import Matcher, MatcherSettings
+from captioner.models.two_branch import TwoBranch
+from captioner.runtime.torch_encoder import load_encoder
+from captioner.runtime.torch_graphs import export
+
+MATCHERS: dict[str, Callable[[MatcherSettings], Matcher]] = {
+    "two-branch": TwoBranch,
+    "cca": TwoBranch,
+    "alignment": Alignment,
+}
+
+
+def load_matcher(model: ModelFile) -> Matcher:
+    try:
+        matcher = MATCHERS[model.header.arch](MatcherSettings(**model.header.settings))
+        matcher.load_state_dict({k: torch.from_numpy(v) for k, v in model.part("network").items()})
+    except (TypeError, RuntimeError) as error:
+        raise CaptionerError(f"The model's weights do not fit its settings: {error}") from error
+    return matcher.eval()
+
+
+@torch.no_grad()
+def cell_map(encoder: Encoder, projection: Projection) -> tuple[Tensor, Tensor]:
+    """The weight [X, D] and bias [X] that take a projected cell into the text tower's space.
+
+    They undo the projection, then apply the value and output layers of CLIP's attention pool.
+    """
+    pool = encoder.head.pool
+    assert pool is not None
+    values = pool.value.transpose(0, 1).flatten(1)  # [raw channels, raw channels]
+    undone = torch.linalg.pinv(torch.from_numpy(projection.grid_basis))
+    bias = pool.output(torch.from_numpy(projection.grid_mean) @ values + pool.value_bias)
+    return pool.output.weight @ (undone @ values).T, bias
+
+
+def plain_clip(like: ModelFile, encoder_folder: Path | None) -> Matcher:
+    """CLIP's own similarity, for the pictures or the candidate boxes that the model `like` sees."""
+    trained, projection = load_matcher(like), like.projection
+    width = trained.settings.text
+    matcher = TwoBranch(replace(trained.settings, hidden=0, joint=width))
+    matcher.text.start_from(torch.zeros(width), torch.eye(width))
+    if trained.settings.regions == 1:
+        origin = torch.from_numpy(-projection.pooled_mean * projection.gain)
+        matcher.picture.start_from(origin, torch.eye(width))
+    else:
+        matcher.proposer = trained.proposer
+        encoder = load_encoder(like.header.encoder, encoder_folder, {})
+        matcher.picture.start_from(matcher.picture.centre, *cell_map(encoder, projection))
+    return matcher
+
+
+class _Method(nn.Module):
+    def __init__(self, matcher: Matcher, name: str) -> None:
+        super().__init__()
+        self.matcher, self.name = matcher, name
+
+    def forward(self, *inputs: Tensor) -> object:
+        return getattr(self.matcher, self.name)(*inputs)
+
+
+def export_see(matcher: Matcher) -> onnx.ModelProto:
+    """For any number of whole pictures, or for the regions of one."""
+    settings = matcher.settings
+    pictures, free = (2, [0]) if settings.regions == 1 else (1, [])
+    grid = torch.zeros(pictures, settings.side**2, settings.channels)
+    return export(
+        _Method(matcher, "see"), [grid, torch.zeros(pictures, settings.pooled)], [free] * 2
+    )
+
+
+def export_read(matcher: Matcher, length: int) -> onnx.ModelProto:
+    parts = torch.zeros(2, length, matcher.settings.text)
+    return export(_Method(matcher, "read"), [parts, parts[..., 0] == 0], [[0], [0]])

@@ -1,0 +1,139 @@
+"""What the matching objectives share: their pictures, their texts, and validation."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from statistics import mean
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from captioner.data.model_file import ModelFile
+from captioner.evaluation.localization import localization_scores
+from captioner.evaluation.matching import matching_scores
+from captioner.matching.texts import ClipText, phrase_prompt
+from captioner.models.matcher import Matcher
+from captioner.runtime.encoder import Features
+from captioner.runtime.graphs import Ints
+from captioner.runtime.matcher import MatcherRunner, Regions
+from captioner.runtime.torch_matcher import load_matcher
+from captioner.training.corpus import Corpus, Item, with_pictures
+from captioner.training.inputs import Inputs
+from captioner.training.objective import Objective, Validation, cut
+from captioner.training.recipe import Stage
+
+_CHUNK = 256
+# Ranking costs the square of a gallery's size, so validation averages over galleries of these.
+_GALLERY, _GALLERY_BY_WORD = 1000, 250
+
+
+class TextTable:
+    """CLIP's vectors for the distinct prompts of many lists, and each list as rows of them."""
+
+    def __init__(self, clip: ClipText, lists: Sequence[Sequence[str]]) -> None:
+        prompts = list(dict.fromkeys(prompt for some in lists for prompt in some))
+        numbers = {prompt: row for row, prompt in enumerate(prompts)}
+        self.rows = [[numbers[prompt] for prompt in some] for some in lists]
+        self._vectors = clip(prompts).astype(np.float16)
+
+    def vectors(self, rows: Ints, device: torch.device) -> Tensor:
+        return torch.from_numpy(self._vectors[rows]).to(device).float()
+
+
+class MatchingObjective(Objective):
+    """An example is one picture, unless a subclass plans otherwise."""
+
+    network: Matcher
+
+    def __init__(
+        self, model: ModelFile, inputs: Inputs, corpus: Corpus, stage: Stage, clip: ClipText
+    ) -> None:
+        super().__init__(model, load_matcher(model), inputs, stage)
+        self.corpus, self.clip = corpus, clip
+        self.locates = locates(model)
+        self.items = self.usable(_merged(with_pictures(corpus.train)))
+        if self.network.settings.regions > 1:
+            self.network.proposer.requires_grad_(False)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    def usable(self, items: list[Item]) -> list[Item]:
+        if self.locates:
+            return [item for item in items if item.phrases]
+        return [item for item in items if len(item.captions) >= self.stage.min_captions]
+
+    def obstacle(self) -> str | None:
+        return None if self.items else "no training picture has the captions or boxes that it needs"
+
+    def plan(self, epoch: int, random: np.random.Generator) -> list[Ints]:
+        return cut(random.permutation(len(self.items)), self.batch_size(len(self.items)))
+
+    def features(self, examples: Ints, seeds: list[int] | None = None) -> tuple[Tensor, Tensor]:
+        """Pictures with boxes are never cropped or flipped, since their boxes would not follow."""
+        items = [self.items[example] for example in examples]
+        grid, pooled = self.inputs(items, None if items[0].phrases else seeds)
+        return grid, pooled
+
+    @cached_property
+    def texts(self) -> TextTable:
+        """For each picture, its phrases or else its captions."""
+        if self.locates:
+            lists = [[phrase_prompt(phrase.text) for phrase in x.phrases] for x in self.items]
+            return TextTable(self.clip, lists)
+        return TextTable(self.clip, [item.captions for item in self.items])
+
+    def read(self, rows: Ints) -> Tensor:
+        """Whole texts, by their rows in `texts`, in the joint space."""
+        parts = self.texts.vectors(rows, self.device)[:, None]
+        return self.network.read(parts, parts[..., 0].isfinite())[:, 0]
+
+    def validate(self) -> Validation:
+        items = self.corpus.val
+        size = _GALLERY_BY_WORD if self.network.by_word else _GALLERY
+        galleries = cut(np.arange(len(items)), len(items) if self.locates else size)
+        each = [
+            measure(self.model, self.network, self.inputs, [items[x] for x in gallery], self.clip)
+            for gallery in galleries
+        ]
+        names = [name for name in each[0] if name.endswith(("R@1", "R@10")) and "whole" not in name]
+        scores = {name: mean(found[name] for found in each) for name in names}
+        return Validation(scores, mean(v for name, v in scores.items() if name.endswith("R@1")))
+
+
+def locates(model: ModelFile) -> bool:
+    """Whether the model learns from phrases with boxes, and not from captions."""
+    return model.header.arch != "alignment" and model.header.settings["regions"] > 1
+
+
+def measure(
+    model: ModelFile, matcher: Matcher, inputs: Inputs, items: Sequence[Item], clip: ClipText
+) -> dict[str, float]:
+    """Localization for a model of phrases, else retrieval; in full precision."""
+    device = next(matcher.parameters()).device
+    runner = MatcherRunner.of_module(matcher, str(device))
+    with torch.autocast(device.type, enabled=False), torch.no_grad():
+        seen = [runner.see(Features(*inputs(chunk))) for chunk in chunks(items)]
+        regions = Regions(*map(np.concatenate, zip(*seen, strict=True)))
+        if locates(model):
+            return localization_scores(runner, clip, regions, [item.phrases for item in items])
+        return matching_scores(runner, clip, regions, [item.captions for item in items])
+
+
+def chunks(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    return (items[start : start + _CHUNK] for start in range(0, len(items), _CHUNK))
+
+
+def _merged(items: Sequence[Item]) -> list[Item]:
+    """Each picture once, so that a copy in another set is never its negative."""
+    merged: dict[bytes, Item] = {}
+    for item in items:
+        first = merged.get(item.key, replace(item, captions=()))
+        merged[item.key] = replace(
+            first,
+            captions=tuple(dict.fromkeys(first.captions + item.captions)),
+            phrases=first.phrases or item.phrases,
+        )
+    return list(merged.values())

@@ -1,0 +1,72 @@
+"""Learning to propose boxes around the things that captions name."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torchvision.ops import box_iou, generalized_box_iou_loss
+
+from captioner.evaluation.localization import RIGHT_OVERLAP
+from captioner.matching.boxes import overlaps
+from captioner.runtime.graphs import Ints
+from captioner.training.corpus import Item
+from captioner.training.matching.base import MatchingObjective, chunks
+from captioner.training.objective import Validation
+
+_BOX_WEIGHT = 2.0
+_FEW = 10
+
+
+class Boxes(MatchingObjective):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        if self.obstacle() is None:
+            self.network.learn_only(self.network.proposer)
+
+    def usable(self, items: list[Item]) -> list[Item]:
+        return [item for item in items if item.phrases and self.network.settings.regions > 1]
+
+    def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
+        proposer = self.network.proposer
+        proposals = proposer(self.features(examples)[0])
+        truth, owners = true_boxes([self.items[example] for example in examples], self.device)
+        anchors = proposer.anchors_for(truth)  # [boxes, 8]
+        refined = proposals.boxes[owners[:, None], anchors]  # [boxes, 8, 4]
+        box_loss = generalized_box_iou_loss(refined, truth[:, None].expand_as(refined)).sum()
+
+        # Objectness learns the overlap that a refined box reaches, and dwells on its false alarms.
+        reached = box_iou(refined.detach(), truth[:, None]).flatten()
+        places = (owners[:, None] * proposals.boxes.shape[1] + anchors).flatten()
+        logits = proposals.objectness.flatten()
+        targets = torch.zeros_like(logits).scatter_reduce(0, places, reached, "amax")
+        weights = (targets - logits.detach().sigmoid()).square()
+        missed = functional.binary_cross_entropy_with_logits(
+            logits, targets, weights, reduction="sum"
+        )
+        loss = (_BOX_WEIGHT * box_loss + 4 * missed) / anchors.shape[1]
+        return loss, {"loss": float(loss.detach())}
+
+    @torch.no_grad()
+    def validate(self) -> Validation:
+        """The share of phrases with a right box among the first few candidates, and among all."""
+        found = []
+        for chunk in chunks([item for item in self.corpus.val if item.phrases] or self.items):
+            proposed = self.network.see(*self.inputs(chunk))[0].cpu().numpy()
+            for item, boxes in zip(chunk, proposed, strict=True):
+                truth = np.array([phrase.box for phrase in item.phrases], np.float32)
+                found.append(overlaps(truth, boxes) >= RIGHT_OVERLAP)
+        is_right = np.concatenate(found)
+        few, every = (float(is_right[:, :most].any(1).mean()) for most in (_FEW, None))
+        return Validation({f"among_{_FEW}": few, "upper_bound": every}, few + every)
+
+
+def true_boxes(items: Sequence[Item], device: torch.device) -> tuple[Tensor, Tensor]:
+    """The pictures' distinct boxes [N, 4], and whose each is [N]."""
+    pairs = dict.fromkeys((p.box, owner) for owner, x in enumerate(items) for p in x.phrases)
+    boxes, owners = zip(*pairs, strict=True)
+    return torch.tensor(boxes, dtype=torch.float32, device=device), torch.tensor(
+        owners, device=device
+    )
