@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from captioner.data.datasets import download_coco as download_coco
     from captioner.data.pictures import PictureError as PictureError
     from captioner.errors import CaptionerError as CaptionerError
+    from captioner.outputs.caption_job import CaptionSummary as CaptionSummary
+    from captioner.outputs.caption_job import caption_files as caption_files
+    from captioner.outputs.results import Captioned as Captioned
     from captioner.scoring.report import Report as Report
     from captioner.scoring.score_files import score as score
     from captioner.scoring.scorer import Scorer as Scorer
@@ -30,6 +33,9 @@ _HOMES = {
     "Caption": "captioning.pipeline",
     "Captioner": "captioning.pipeline",
     "CaptionOptions": "captioning.options",
+    "caption_files": "outputs.caption_job",
+    "Captioned": "outputs.results",
+    "CaptionSummary": "outputs.caption_job",
     "PictureError": "data.pictures",
     "Report": "scoring.report",
     "Scorer": "scoring.scorer",

@@ -4,14 +4,14 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from lxml import etree
 
 from captioner.errors import CaptionerError
 
 if TYPE_CHECKING:
-    from PIL import Image
+    from PIL import Image, ImageFile
 
 _NAMESPACES = {
     "dc": "http://purl.org/dc/elements/1.1/",
@@ -157,7 +157,7 @@ def _default_item(rdf: etree._Element, name: str) -> etree._Element:
 def _older_description(image: "Image.Image") -> str:
     from PIL import Image, IptcImagePlugin
 
-    iptc = IptcImagePlugin.getiptcinfo(image) or {}
+    iptc = IptcImagePlugin.getiptcinfo(cast("ImageFile.ImageFile", image)) or {}
     caption = iptc.get(_IPTC_CAPTION)
     encoding = "utf-8" if iptc.get(_IPTC_CHARSET) == b"\x1b%G" else "cp1252"
     if isinstance(caption, bytes) and (text := _meant(caption, encoding)):

@@ -14,7 +14,7 @@ from captioner.data.picture_ids import coco_id
 from captioner.errors import CaptionerError
 from captioner.files import atomic_path
 from captioner.outputs import caption_tables as tables
-from captioner.outputs.gallery import Tile, check_gallery, thumbnail, write_gallery
+from captioner.outputs.gallery import Tile, check_gallery, gallery_pages, thumbnail, write_gallery
 from captioner.outputs.journal import Journal, Row
 from captioner.outputs.relative_names import RelativeNames
 from captioner.outputs.results import Captioned, Existing, Settings, combine, stamp
@@ -128,6 +128,8 @@ class CaptionFile:
         for reason, number in (+dropped).items():
             log.warning("%s no longer lists %s %s.", self._path, counted(number, "picture"), reason)
         is_current = [self._digest()] == self._journal.fact("digests")
+        if self._suffix == ".html":
+            is_current &= all(page.exists() for page in gallery_pages(self._path, count))
         if not (is_current and shown.hexdigest() == self._journal.fact("shown")):
             self._write(hidden, count, shown.hexdigest())
         if is_complete:

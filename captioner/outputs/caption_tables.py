@@ -79,7 +79,10 @@ def _records(path: Path, suffix: str) -> Iterator[Record]:
         elif suffix == ".jsonl":
             yield from (msgspec.json.decode(line, type=Record) for line in file if line.strip())
         else:
-            reader = csv.reader(file, _DIALECTS[suffix], strict=True)
+            # In much of Europe, a spreadsheet saves CSV with semicolons.
+            separator = max(",;\t", key=next(filter(str.strip, file), "").count)
+            file.seek(0)
+            reader = csv.reader(file, delimiter=separator, strict=True)
             rows = ([unprotect(cell) for cell in row] for row in reader if "".join(row).strip())
             columns = next(rows, [])
             for row in rows:

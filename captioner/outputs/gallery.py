@@ -55,6 +55,11 @@ def check_gallery(path: Path, *, may_replace: bool = False) -> None:
             raise CaptionerError(f"{page} exists, and is not a gallery. Name another file.")
 
 
+def gallery_pages(path: Path, count: int) -> list[Path]:
+    later = range(2, -(-count // TILES_A_PAGE) + 1)
+    return [path, *(_pages_folder(path) / f"{number}.html" for number in later)]
+
+
 def write_gallery(
     path: Path,
     tiles: Iterable[Tile],
@@ -73,8 +78,7 @@ def write_gallery(
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     source = Path(__file__).with_name("gallery.html.jinja").read_text(encoding="utf-8")
     template = environment.from_string(source)
-    later = range(2, -(-count // TILES_A_PAGE) + 1)
-    pages = [path, *(_pages_folder(path) / f"{number}.html" for number in later)]
+    pages = gallery_pages(path, count)
     tiles, labels = iter(tiles), RelativeNames(path.parent)
     for number, page in enumerate(pages, 1):
         page.parent.mkdir(exist_ok=True)

@@ -103,7 +103,7 @@ class Journal:
 
     def thumbnail(self, name: str) -> bytes | None:
         found = self._one("SELECT jpeg FROM thumbnails WHERE name = ?", name)
-        return found and found[0]
+        return bytes(found[0]) if found else None
 
     def has_image_id(self, image_id: int) -> bool:
         return self._one("SELECT 1 FROM rows WHERE image_id = ?", str(image_id)) is not None

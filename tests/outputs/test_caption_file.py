@@ -16,7 +16,7 @@ caption = fake_captioner.caption
 TABLES = ["out.json", "out.jsonl", "out.csv", "out.tsv"]
 AWKWARD = ["a b, c.png", "é.png", "=1+1.png", "-x.png", "'=y.png"]
 if os.name != "nt":
-    AWKWARD += ['"q".png', "tab\t.png", "line\n.png", "<b>.png"]
+    AWKWARD += ['"q".png', "tab\t.png", "<b>.png"]
 
 
 def texts(name):
@@ -39,14 +39,15 @@ def test_names_and_text_read_back_intact(caption, out):
 
 @pytest.mark.parametrize(("out", "dialect"), [("out.csv", "excel"), ("out.tsv", "excel-tab")])
 def test_no_cell_is_a_formula_and_every_name_leads_to_its_file(caption, out, dialect):
-    for name in AWKWARD:
+    names = AWKWARD + ["line\n.png"] * (os.name != "nt")
+    for name in names:
         paint(name)
     caption(".", "-o", out, "--prefix", "@me", "--n-best", "2")
     with Path(out).open(encoding="utf-8", newline="") as file:
         header, *rows = csv.reader(file, dialect)
     assert header[:4] == ["file_name", "text", "confidence", "alternative_1"]
     assert not [cell for row in rows for cell in row if cell[0] in "=+-@\t"]
-    assert [Path(row[0]).exists() for row in rows] == [True] * len(AWKWARD)
+    assert [Path(row[0]).exists() for row in rows] == [True] * len(names)
 
 
 def test_pycocotools_loads_the_json(caption):
@@ -131,6 +132,16 @@ def test_corrections_to_the_file_survive_later_runs(caption, out):
     assert caption(".", "-o", out, "--existing", "append").seen == ["b.png"]
     assert not caption(".", "-o", out, "--existing", "append").seen
     assert texts(out)["b.png"] == "My sofa, A blue thing."
+
+
+def test_a_table_that_a_spreadsheet_saved_is_still_continued(caption):
+    paint("a.png"), paint("b.png")
+    caption("a.png", "-o", "out.csv")
+    Path("out.csv").write_bytes(
+        b"\xef\xbb\xbffile_name;text;confidence\r\na.png;My, sofa;0,9\r\n;;"
+    )
+    caption(".", "-o", "out.csv")
+    assert texts("out.csv") == {"a.png": "My, sofa", "b.png": "A red thing."}
 
 
 def test_appending_to_someones_table_keeps_its_other_rows_and_columns(caption):
