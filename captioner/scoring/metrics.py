@@ -11,9 +11,10 @@ import numpy as np
 
 from captioner.errors import UsageError
 from captioner.scoring import bleu
+from captioner.scoring.meteor import metric as meteor
 from captioner.scoring.ngrams import Floats
 
-KEYS = ("Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4", "ROUGE_L", "CIDEr")
+KEYS = ("Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4", "METEOR", "ROUGE_L", "CIDEr")
 _SPELLINGS = {key.lower().replace("_", ""): (key,) for key in KEYS} | {
     "all": KEYS,
     "bleu": KEYS[:4],
@@ -45,7 +46,7 @@ def _ratio(key: str) -> Callable[[Floats], dict[str, Floats]]:
     return lambda sums: {key: sums[:, 0] / np.maximum(1, sums[:, 1])}
 
 
-_FORMULAS = {"Bleu": bleu.scores}
+_FORMULAS = {"Bleu": bleu.scores, "METEOR": meteor.scores}
 
 
 def scores_from(sums: Mapping[str, Floats], keys: Iterable[str]) -> dict[str, Floats]:

@@ -22,7 +22,7 @@ LONGEST = 4
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-class _WordHashes(dict[str, int]):
+class WordHashes(dict[str, int]):
     def __missing__(self, word: str) -> int:
         digest = blake2b(word.encode(errors="surrogatepass"), digest_size=8).digest()
         self[word] = value = int.from_bytes(digest, "little")
@@ -30,7 +30,7 @@ class _WordHashes(dict[str, int]):
 
 
 def word_hashes(words: Iterable[str]) -> Hashes:
-    return np.fromiter(map(_WordHashes().__getitem__, words), np.uint64)
+    return np.fromiter(map(WordHashes().__getitem__, words), np.uint64)
 
 
 def lengths_of(items: Sequence[Sequence[object]]) -> Integers:
@@ -46,8 +46,22 @@ def expand(offsets: Integers, runs: Integers) -> tuple[Integers, Integers]:
     """For each member of the given runs: its run's place in `runs`, and its own index."""
     starts = offsets[runs].astype(np.int64)
     sizes = offsets[runs + 1] - starts
-    place = np.repeat(np.arange(len(runs)), sizes)
-    return place, np.arange(len(place)) + (starts - offsets_of(sizes)[:-1])[place]
+    return np.repeat(np.arange(len(runs)), sizes), ranges(starts, sizes)
+
+
+def ranges(starts: Integers, sizes: Integers) -> Integers:
+    """`range(start, start + size)` for each start and size, end to end."""
+    shifts = np.repeat(starts + sizes - np.cumsum(sizes), sizes)
+    return shifts + np.arange(len(shifts))
+
+
+def join(left: Integers, right: Integers) -> tuple[Integers, Integers]:
+    """Every pair of indices at which the two arrays hold the same value."""
+    left_order, right_order = np.argsort(left), np.argsort(right)
+    left, right = left[left_order], right[right_order]
+    starts = np.searchsorted(right, left)
+    sizes = np.searchsorted(right, left, "right") - starts
+    return np.repeat(left_order, sizes), right_order[ranges(starts, sizes)]
 
 
 def find(table: Integers, values: Integers) -> tuple[Integers, Integers]:
@@ -58,15 +72,13 @@ def find(table: Integers, values: Integers) -> tuple[Integers, Integers]:
     return found, places[found]
 
 
-def hashed_ngrams(
-    sentences: Sequence[Sequence[str]], longest: int
-) -> Iterable[tuple[Integers, Hashes]]:
+def _hashed_ngrams(sentences: Sequence[Sequence[str]]) -> Iterable[tuple[Integers, Hashes]]:
     """For each n in turn: where each n-gram starts among all the words, and its hash."""
     lengths = lengths_of(sentences)
     words = word_hashes(chain.from_iterable(sentences))
     room = np.repeat(np.cumsum(lengths), lengths) - np.arange(len(words))
     hashes = words
-    for n in range(1, longest + 1):
+    for n in range(1, LONGEST + 1):
         starts = np.flatnonzero(room >= n)
         yield starts, hashes[starts]
         hashes = hashes[:-1] * MULTIPLIER + words[n:]
@@ -94,7 +106,7 @@ class Ngrams:
         rows = np.arange(len(sentences) + 1)
         sentence_of_word = np.repeat(rows[:-1], self.lengths)
         self.orders: list[Counts] = []
-        for starts, hashes in hashed_ngrams(sentences, LONGEST):
+        for starts, hashes in _hashed_ngrams(sentences):
             table, columns = np.unique(hashes, return_inverse=True)
             width = max(1, len(table))
             cells, counts = np.unique(

@@ -12,6 +12,7 @@ from captioner.errors import CaptionerError
 from captioner.scoring import bleu
 from captioner.scoring.cider import Cider
 from captioner.scoring.frequencies import DocumentFrequencies
+from captioner.scoring.meteor.metric import Meteor
 from captioner.scoring.metrics import KEYS, mean_statistics, metric_keys, scores_from
 from captioner.scoring.ngrams import Floats, Overlap, ReferenceNgrams
 from captioner.scoring.rouge import rouge_l
@@ -69,6 +70,7 @@ class Scorer:
             self._ngrams = ReferenceNgrams([list(map(_words, each)) for each in self.references])
             if "CIDEr" in self.keys:
                 self._cider = Cider(self._ngrams, frequencies)
+        self._meteor = Meteor(self.references) if "METEOR" in self.keys else None
 
     def score(self, captions: Sequence[str], pictures: Sequence[int] | None = None) -> Scores:
         """Score one caption a picture, or `captions[i]` for `pictures[i]`, which may repeat."""
@@ -80,15 +82,16 @@ class Scorer:
         if not all(0 <= picture < known for picture in pictures):
             raise CaptionerError(f"Pictures are numbered from 0 to {known - 1}.")
 
+        numbers = np.asarray(pictures, np.int64)
         statistics = {}
         if self._ngrams:
-            overlap = Overlap(
-                list(map(_words, candidates)), np.asarray(pictures, np.int64), self._ngrams
-            )
+            overlap = Overlap(list(map(_words, candidates)), numbers, self._ngrams)
             if self._bleu:
                 statistics["Bleu"] = bleu.statistics(overlap)
             if self._cider:
                 statistics["CIDEr"] = mean_statistics(self._cider.of_overlap(overlap))
+        if self._meteor:
+            statistics["METEOR"] = self._meteor.statistics(candidates, numbers)
         if "ROUGE_L" in self.keys:
             references = (self.references[picture] for picture in pictures)
             statistics["ROUGE_L"] = mean_statistics(map(rouge_l, candidates, references))

@@ -1,0 +1,127 @@
+"""METEOR's beam search for an alignment, run on many sentence pairs at once.
+
+The search moves left to right over the references. Its oddities are METEOR's own, and each changes
+scores: gains are rounded down, and a match's distance is charged to the paths that pass it over.
+"""
+
+import numpy as np
+
+from captioner.scoring.meteor.matches import Matches
+from captioner.scoring.ngrams import Integers, offsets_of, ranges
+
+_BEAM = 40
+_NO_CHUNK = -1
+
+
+class _Moves:
+    """What a path may do at each slot: a reference position, or the end of a reference.
+
+    A slot's moves are its matches and then, unless its match is forced, a skip. The very last move
+    is that of a path which is still inside a phrase: it changes nothing.
+    """
+
+    def __init__(
+        self, matches: Matches, candidate_lengths: Integers, reference_lengths: Integers
+    ) -> None:
+        self.first_slots = offsets_of(reference_lengths + 1)
+        slots = self.first_slots[matches.pairs] + matches.reference_starts
+        words = offsets_of(candidate_lengths)[matches.pairs] + matches.candidate_starts
+        forced = _alone(slots, matches.reference_lengths) & _alone(words, matches.candidate_lengths)
+        skips = np.ones(self.first_slots[-1], np.int64)
+        skips[slots[forced]] = 0
+        self.sizes = np.bincount(slots, minlength=len(skips)) + skips
+        self.offsets = offsets_of(self.sizes)
+        self.stay = int(self.offsets[-1])
+        places = np.arange(len(slots)) + offsets_of(skips)[slots]
+
+        def spread(values: Integers, otherwise: int = 0) -> Integers:
+            column = np.full((self.stay + 1, *values.shape[1:]), otherwise, values.dtype)
+            column[places] = values
+            return column
+
+        ours, theirs = matches.candidate_lengths, matches.reference_lengths
+        gaps = np.abs(matches.reference_starts - matches.candidate_starts)
+        self.gains = spread(np.where(matches.exact, 2, ours // 2 + theirs // 2))
+        self.own_distances, self.later_distances = spread(gaps * forced), spread(gaps * ~forced)
+        self.starts = spread(matches.candidate_starts, _NO_CHUNK)
+        self.ends = spread(matches.candidate_starts + ours, _NO_CHUNK)
+        self.reaches = spread(matches.reference_starts + theirs)
+        self.words = spread(_bit_sets(matches.candidate_starts, ours, int(candidate_lengths.max())))
+        self.tallies = spread(
+            np.column_stack([matches.candidate_weights, matches.reference_weights, ours + theirs])
+        )
+
+
+def align(matches: Matches, candidate_lengths: Integers, reference_lengths: Integers) -> Integers:
+    """(pairs, 4): matched weight in the candidate and the reference, matched words, and chunks."""
+    moves = _Moves(matches, candidate_lengths, reference_lengths)
+    count = len(reference_lengths)
+    # A path's cost orders it by pair, then by higher gain, then by fewer chunks.
+    per_gain = int(reference_lengths.max()) + 1
+    per_pair = per_gain * (2 * per_gain + int(candidate_lengths.max()))
+    pairs = np.arange(count)
+    costs = (pairs + 1) * per_pair - per_gain
+    distances, reaches = np.zeros((2, count), np.int64)
+    ends = np.full(count, _NO_CHUNK)  # in the candidate, of the chunk that is open
+    used = np.zeros((count, moves.words.shape[1]), np.uint64)
+    history = []
+    chunks = np.zeros(count, np.int64)
+
+    for position in range(per_gain):
+        slots = moves.first_slots[pairs] + position
+        inside = reaches > position
+        sizes = np.where(inside, 1, moves.sizes[slots])
+        taken = ranges(np.where(inside, moves.stay, moves.offsets[slots]), sizes)
+        parents = np.repeat(np.arange(len(pairs)), sizes)
+        free = np.flatnonzero(~(used.take(parents, 0) & moves.words.take(taken, 0)).any(1))
+        parents, taken = parents[free], taken[free]
+
+        passed = offsets_of(moves.later_distances[taken])
+        eldest = np.flatnonzero(np.diff(parents, prepend=-1))  # every path has a child
+        distances = (distances - passed[eldest])[parents] + passed[:-1] + moves.own_distances[taken]
+        ends, staying = ends[parents], taken == moves.stay
+        closes = (ends != _NO_CHUNK) & (ends != moves.starts[taken]) & ~staying
+        costs = costs[parents] - moves.gains[taken] * per_gain + closes
+
+        # Sorting moves paths only within their pair, so `pairs` holds before and after it.
+        order = np.argsort(costs * (distances.max() + 1) + distances, kind="stable")
+        pairs = pairs[parents]
+        firsts = np.flatnonzero(np.diff(pairs, prepend=-1))
+        over = reference_lengths[pairs[firsts]] == position
+        winners, finished = order[firsts[over]], pairs[firsts[over]]
+        chunks[finished] = costs[winners] % per_gain
+        widths = np.minimum(_BEAM, np.diff(firsts, append=len(pairs)))
+        kept = order[ranges(firsts[~over], widths[~over])]
+        last_steps = parents[winners]
+
+        pairs, parents, taken = pairs[kept], parents[kept], taken[kept]
+        costs, distances, staying = costs[kept], distances[kept], staying[kept]
+        ends = np.where(staying, ends[kept], moves.ends[taken])
+        reaches = np.maximum(reaches[parents], moves.reaches[taken])
+        used = used.take(parents, 0) | moves.words.take(taken, 0)
+        history.append((parents, taken, finished, last_steps))
+
+    tallies = np.zeros((count, 3), np.int64)
+    pairs = paths = np.empty(0, np.int64)
+    for parents, taken, finished, last_steps in reversed(history):
+        tallies[pairs] += moves.tallies[taken[paths]]
+        pairs, paths = np.append(pairs, finished), np.append(parents[paths], last_steps)
+    return np.column_stack([tallies, chunks])
+
+
+def _alone(starts: Integers, lengths: Integers) -> np.typing.NDArray[np.bool_]:
+    """Whether no other of these spans touches each."""
+    covered = offsets_of(np.bincount(ranges(starts, lengths)))
+    alone: np.typing.NDArray[np.bool_] = covered[starts + lengths] - covered[starts] == lengths
+    return alone
+
+
+def _bit_sets(starts: Integers, lengths: Integers, size: int) -> Integers:
+    """(spans, lanes) the words of each span, 64 to a lane."""
+    lanes = size // 64 + 1
+    bits = np.zeros((len(starts), lanes + 1), np.uint64)
+    rows, shifts = np.arange(len(starts)), (starts % 64).astype(np.uint64)
+    ones = ((1 << lengths) - 1).astype(np.uint64)
+    bits[rows, starts // 64] = ones << shifts
+    bits[rows, starts // 64 + 1] = ones >> 1 >> (63 - shifts)
+    return bits[:, :lanes]

@@ -1,0 +1,96 @@
+"""METEOR's word lists, read from the installed pycocoevalcap package, and its stemmer."""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec, module_from_spec
+from pathlib import Path
+from typing import cast
+from zipfile import ZipFile
+
+from captioner.errors import CaptionerError
+
+# WordNet's regular endings, in the order in which they are tried.
+_ENDINGS = (
+    ("s", ""), ("ses", "s"), ("xes", "x"), ("zes", "z"), ("ches", "ch"), ("shes", "sh"),
+    ("men", "man"), ("ies", "y"), ("es", "e"), ("es", ""), ("ed", "e"), ("ed", ""),
+    ("ing", "e"), ("ing", ""), ("er", ""), ("est", ""), ("er", "e"), ("est", "e"),
+)  # fmt: skip
+_ANY_ENDING = tuple(dict(_ENDINGS))
+
+
+def data_file(name: str) -> Path:
+    spec = find_spec("pycocoevalcap")
+    for folder in (spec and spec.submodule_search_locations) or ():
+        if (path := Path(folder, "meteor", name)).is_file():
+            return path
+    raise CaptionerError(
+        "METEOR reads its word lists from pycocoevalcap. Run `pip install pycocoevalcap==1.2`, "
+        "or leave METEOR out with --metrics bleu,rouge,cider."
+    )
+
+
+class Lexicon:
+    def __init__(self) -> None:
+        with ZipFile(data_file("meteor-1.5.jar")) as jar:
+
+            def lines(name: str) -> list[str]:
+                return jar.read(name).decode().rstrip("\n").split("\n")
+
+            self.function_words = frozenset(lines("function/english.words"))
+            prefixes = [line.split() for line in lines("nonbreaking/english.prefixes")]
+            synsets = lines("synonym/english.synsets")
+            exceptions = lines("synonym/english.exceptions")
+        # Whether each abbreviation keeps its dot only before a number.
+        self.prefixes = {
+            words[0]: len(words) > 1 for words in prefixes if words and words[0][0] != "#"
+        }
+        self.stem = _english_stemmer()
+        self._synsets = dict(zip(synsets[::2], synsets[1::2], strict=True))
+        self._irregular: dict[str, list[str]] = {}
+        for base, forms in zip(exceptions[::2], exceptions[1::2], strict=True):
+            for form in forms.split():
+                self._irregular.setdefault(form, []).append(base)
+
+    def synsets(self, word: str) -> list[str]:
+        """The synset numbers of a word and of its base forms."""
+        synsets = self._synsets.get(word, "").split()
+        for base in self._irregular.get(word) or self._regular_base(word):
+            synsets += self._synsets.get(base, "").split()
+        return synsets
+
+    def _regular_base(self, word: str) -> list[str]:
+        if len(word) > 2 and word.endswith(_ANY_ENDING) and not word.endswith("ss"):
+            for ending, replacement in _ENDINGS:
+                if word.endswith(ending):
+                    base = word[: -len(ending)] + replacement
+                    if base in self._synsets:
+                        return [base]
+        return []
+
+
+@cache
+def lexicon() -> Lexicon:
+    return Lexicon()
+
+
+def _english_stemmer() -> Callable[[str], str]:
+    """nltk's Snowball stemmer, loaded without the `__init__` files that import all of nltk.
+
+    They take longer than METEOR does on 5,000 pictures. The bare packages are forgotten again, so
+    that a later `import nltk` is the usual one.
+    """
+    borrowed = "nltk" not in sys.modules
+    try:
+        if borrowed:
+            for package in ("nltk", "nltk.stem", "nltk.corpus"):
+                if spec := find_spec(package):
+                    sys.modules[package] = module_from_spec(spec)
+            vars(sys.modules["nltk.corpus"])["stopwords"] = None  # imported, but not used here
+        stemmer = import_module("nltk.stem.snowball").EnglishStemmer()
+        return cast(Callable[[str], str], stemmer.stem)
+    finally:
+        if borrowed:
+            for name in [name for name in sys.modules if name.partition(".")[0] == "nltk"]:
+                del sys.modules[name]

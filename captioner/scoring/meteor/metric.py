@@ -1,0 +1,65 @@
+"""METEOR's statistics for each candidate, and the score that they give."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+
+from captioner.scoring.meteor.aligner import align
+from captioner.scoring.meteor.matches import Matcher
+from captioner.scoring.meteor.sentences import Sentences, Vocabulary
+from captioner.scoring.ngrams import Floats, Integers, expand, lengths_of, offsets_of
+
+_ALPHA, _BETA, _GAMMA = 0.85, 0.2, 0.6
+# Candidate words times reference words aligned at once: small enough for the processor's cache.
+_BATCH_CELLS = 100_000
+
+
+class Meteor:
+    """Prepares pictures x references x tokens once."""
+
+    def __init__(self, references: Sequence[Sequence[Sequence[str]]]) -> None:
+        self._vocabulary = Vocabulary()
+        self._references = Sentences(list(chain.from_iterable(references)), self._vocabulary)
+        self._picture_offsets = offsets_of(lengths_of(references))
+
+    def statistics(self, candidates: Sequence[Sequence[str]], pictures: Integers) -> Floats:
+        """(candidates, 6) against each one's best reference, the first of equals.
+
+        The columns are the matched weight and the whole weight of the candidate, the same two of
+        the reference, the mean of their matched words, and the chunks.
+        """
+        ours, theirs = Sentences(candidates, self._vocabulary), self._references
+        matcher = Matcher(ours, theirs, expand(self._picture_offsets, pictures)[1])
+        best = np.zeros((len(candidates), 6))
+        reference_words = np.diff(theirs.word_offsets[self._picture_offsets])[pictures]
+        for batch in _batches(ours.lengths, reference_words):
+            owners, references = expand(self._picture_offsets, pictures[batch])
+            lengths = ours.lengths[batch[owners]], theirs.lengths[references]
+            matches = matcher.matches(batch, owners, references)
+            our_weight, their_weight, words, chunks = align(matches, *lengths).T
+            whole = (words == sum(lengths)) & (chunks == 1)
+            rows = np.column_stack([
+                our_weight / 20, ours.weights[batch[owners]] / 4,
+                their_weight / 20, theirs.weights[references] / 4,
+                words / 2, chunks * ~whole,
+            ])  # fmt: skip
+            ranked = np.lexsort((-scores(rows)["METEOR"], owners))
+            best[batch] = rows[ranked[np.searchsorted(owners, np.arange(len(batch)))]]
+        return best
+
+
+def scores(sums: Floats) -> dict[str, Floats]:
+    """METEOR from (rows, 6) statistics, each row one picture's or the sum over a corpus."""
+    our_matched, ours, their_matched, theirs, words, chunks = sums.T
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mean = 1 / ((1 - _ALPHA) / (our_matched / ours) + _ALPHA / (their_matched / theirs))
+        return {"METEOR": np.nan_to_num(mean * (1 - _GAMMA * (chunks / words) ** _BETA))}
+
+
+def _batches(lengths: Integers, reference_words: Integers) -> Iterator[Integers]:
+    """Candidates of like length together, so that a long one does not widen the others' paths."""
+    order = np.argsort(lengths, kind="stable")
+    groups = np.cumsum(((lengths + 1) * reference_words)[order]) // _BATCH_CELLS
+    if len(order):
+        yield from np.split(order, np.flatnonzero(np.diff(groups)) + 1)

@@ -1,0 +1,85 @@
+"""One side of METEOR's comparison, with every word and known phrase numbered as a term."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+
+from captioner.scoring.meteor.lexicon import lexicon
+from captioner.scoring.meteor.normalise import normalise
+from captioner.scoring.meteor.paraphrases import LONGEST_PHRASE, paraphrases
+from captioner.scoring.ngrams import (
+    MULTIPLIER,
+    find,
+    lengths_of,
+    offsets_of,
+    word_hashes,
+)
+
+# In quarters: delta is 0.75.
+_CONTENT_WEIGHT, _FUNCTION_WEIGHT = 3, 1
+
+
+class Vocabulary:
+    """What is known of each word, worked out once for references and candidates alike."""
+
+    def __init__(self) -> None:
+        self._words: dict[str, tuple[str, list[int]]] = {}
+
+    def describe(self, words: Sequence[str]) -> tuple[list[str], list[list[int]]]:
+        """The stem and the synsets of each word."""
+        known, source = self._words, lexicon()
+        for word in words:
+            if word not in known:
+                known[word] = source.stem(word), list(map(int, source.synsets(word)))
+        return [known[word][0] for word in words], [known[word][1] for word in words]
+
+
+class Sentences:
+    """Terms are numbered in order of length, so the first `len(word_hashes)` are single words."""
+
+    def __init__(self, tokens: Sequence[Sequence[str]], vocabulary: Vocabulary) -> None:
+        source = lexicon()
+        self.words = [normalise(sentence, source.prefixes) for sentence in tokens]
+        self.lengths = lengths_of(self.words)
+        self.word_offsets = offsets_of(self.lengths)
+        flat = list(chain.from_iterable(self.words))
+        numbers = {word: number for number, word in enumerate(dict.fromkeys(flat))}
+        words = np.fromiter(map(numbers.__getitem__, flat), np.int32, len(flat))
+
+        stems, synsets = vocabulary.describe(list(numbers))
+        self.word_hashes, self.stem_hashes = word_hashes(numbers), word_hashes(stems)
+        self.synset_offsets = offsets_of(lengths_of(synsets))
+        self.synsets = np.fromiter(chain.from_iterable(synsets), np.int64)
+        function = np.array([word in source.function_words for word in numbers], bool)
+        # (all words + 1,) the weight of all words before each.
+        self.weight_before = offsets_of(
+            np.where(function, _FUNCTION_WEIGHT, _CONTENT_WEIGHT)[words]
+        )
+        self.weights = np.diff(self.weight_before[self.word_offsets])
+
+        table = paraphrases().hashes
+        found, places = find(table, self.word_hashes)
+        phrases = [np.full(len(numbers), -1)]
+        phrases[0][found] = places
+        terms = np.full((len(words), LONGEST_PHRASE), -1, np.int32)  # by start and length
+        terms[:, 0] = words
+        room = np.repeat(self.word_offsets[1:], self.lengths) - np.arange(len(words))
+        hashes = single = self.word_hashes[words]
+        for extra in range(1, LONGEST_PHRASE):
+            hashes = hashes[:-1] * MULTIPLIER + single[extra:]
+            starts = np.flatnonzero(room > extra)
+            distinct, inverse = np.unique(hashes[starts], return_inverse=True)
+            found, places = find(table, distinct)
+            term = np.full(len(distinct), -1, np.int32)
+            term[found] = np.arange(len(found)) + sum(map(len, phrases))
+            terms[starts, extra] = term[inverse]
+            phrases.append(places)
+
+        # (terms,) the number in the paraphrase table, or -1, and the count of words.
+        self.term_phrases = np.concatenate(phrases)
+        self.term_lengths = np.repeat(np.arange(LONGEST_PHRASE) + 1, list(map(len, phrases)))
+        # (occurrences,) each occurrence's term and its start among all words, by sentence.
+        cells = np.flatnonzero(terms.ravel() >= 0)
+        self.terms, self.starts = terms.ravel()[cells], cells // LONGEST_PHRASE
+        self.occurrence_offsets = np.searchsorted(self.starts, self.word_offsets)
