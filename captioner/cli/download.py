@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from captioner.cli.shared import json_option
+from captioner.cli.shared import coco_options, json_option
 
 
 @click.group()
@@ -26,12 +26,7 @@ def download() -> None:
     type=click.Path(exists=True, path_type=Path),
     help="A copy of COCO that you have. Only the split is then fetched.",
 )
-@click.option(
-    "--data-folder",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Where data sets are kept. Also CAPTIONER_DATA.",
-)
-@click.option("--mirror", metavar="URL", help="Fetch from here. Also CAPTIONER_COCO_MIRROR.")
+@coco_options
 @json_option
 def coco(as_json: bool, **options: Any) -> None:
     """Fetch COCO (20.2 GB) with the Karpathy split.

@@ -43,7 +43,10 @@ def test_it_is_downloaded_once_and_not_unpacked(coco_server, caplog):
     assert f"{size / 1000:.1f} kB to fetch and to store" in caplog.text
     assert first[0].captions == ("A green square.", "One green square on paper")
     assert not list(coco_server.folder.rglob("*.jpg"))
+    (coco_server.folder / ".lock").unlink(missing_ok=True)
+    changed = coco_server.folder.stat().st_mtime_ns
     assert load() == first
+    assert coco_server.folder.stat().st_mtime_ns == changed  # so it may be read-only
     assert sorted(coco_server.requests) == [(SPLIT, None), (TRAIN, None), (VAL, None)]
 
 
