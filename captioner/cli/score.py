@@ -1,11 +1,15 @@
 """captioner score"""
 
+import gc
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 
 _INPUT = click.Path(exists=True, path_type=Path)
+_INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
@@ -21,25 +25,50 @@ _INPUT = click.Path(exists=True, path_type=Path)
 @click.option("--split", metavar="NAME", help="Score one split of the references, such as test.")
 @click.option("--subset", is_flag=True, help="Score only the pictures that have a result.")
 @click.option(
-    "--metrics", metavar="LIST", default="all", help="Some of bleu,rouge,cider. Default: all."
+    "--metrics",
+    metavar="LIST",
+    default="all",
+    help="Some of bleu,meteor,rouge,cider. Default: all. There is no SPICE.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def score(
-    results: tuple[Path, ...],
-    references: tuple[Path, ...],
-    split: str | None,
-    subset: bool,
-    metrics: str,
-    as_json: bool,
-) -> None:
+@click.option("--instances", type=_INPUT_FILE, help="A COCO instances file. Adds CHAIR.")
+@click.option("--save-frequencies", type=_OUTPUT, help="Keep CIDEr's weights of these references.")
+@click.option("--frequencies", type=_INPUT_FILE, help="Use such weights, as for a few pictures.")
+@click.option(
+    "--per-image",
+    type=_OUTPUT,
+    help="Write each picture's scores and captions, worst first: .csv, .tsv, .jsonl or .json.",
+)
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice(["text", "markdown", "latex", "json"], case_sensitive=False),
+    default="text",
+    help="How to print the scores.",
+)
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+def score(per_image: Path | None, style: str, as_json: bool, **options: Any) -> None:
     """Score captions against references, with pycocoevalcap's numbers.
 
+    Each of RESULTS is one system's captions. Those after the first are tested against it.
+
     \b
-    Example:
+    Examples:
       captioner score results.json --references captions_val2017.json
+      captioner score old.csv new.csv -r dataset_coco.json --split test --format latex
     """
+    # Scoring makes millions of small objects and no cycles, so collecting only costs time.
+    gc.disable()
+    click.get_current_context().call_on_close(gc.enable)
+    from captioner.outputs.score_per_picture import check_per_picture, write_per_picture
     from captioner.outputs.score_tables import score_table
     from captioner.scoring import score_files
 
-    report = score_files.score(results, references, split=split, subset=subset, metrics=metrics)
-    click.echo(json.dumps(report.as_json(), indent=2) if as_json else score_table(report))
+    if per_image:
+        check_per_picture(per_image)
+    report = score_files.score(**options)
+    if as_json or style == "json":
+        click.echo(json.dumps(report.as_json(), indent=2))
+    else:
+        click.echo(score_table(report, style))
+    if per_image:
+        write_per_picture(report, per_image)

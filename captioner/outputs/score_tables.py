@@ -1,13 +1,108 @@
-"""A score report as a table."""
+"""A score report as a table for the terminal, Markdown or LaTeX."""
 
-from captioner.scoring.report import Report
+import re
+from collections.abc import Callable
+
+from captioner.errors import UsageError
+from captioner.scoring.report import Report, SystemReport
+
+_LEVEL = 0.05
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}  # after \\ they would be its options
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
+)
 
 
-def score_table(report: Report) -> str:
-    """One row for each metric and one column for each system, then the signature."""
-    rows = [["", *(system.name for system in report.systems)]]
-    for key in report.systems[0].scores:
-        rows.append([key, *(f"{system.scores[key]:.4f}" for system in report.systems)])
+def score_table(report: Report, style: str = "text") -> str:
+    """`style` is text, markdown or latex."""
+    styles: dict[str, Callable[[Report], str]] = {
+        "text": _text,
+        "markdown": _markdown,
+        "latex": _latex,
+    }
+    if style not in styles:
+        raise UsageError(f"There is no table style {style!r}. Choose from {', '.join(styles)}.")
+    return styles[style](report)
+
+
+def _text(report: Report) -> str:
+    """A column for each system, so that the intervals fit a terminal."""
+
+    def cell(system: SystemReport, key: str) -> str:
+        parts = [_number(system.scores[key], 4)]
+        if key in system.intervals:
+            parts.append("[{:.3f}, {:.3f}]".format(*system.intervals[key]))
+        if key in system.p_values:
+            parts.append(f"p={system.p_values[key]:.3f}")
+        return " ".join(parts)
+
+    systems, first = report.systems, report.systems[0]
+    rows = [["", *map(_name, systems)]]
+    rows += [[key, *(cell(system, key) for system in systems)] for key in first.scores]
+    rows += [[key, *(_number(s.diagnostics[key], 2) for s in systems)] for key in first.diagnostics]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join([*lines, "", report.signature])
+    notes = _notes(report, "[ ]: 95% bootstrap interval.", "p: paired randomization test against")
+    return "\n".join([*lines, "", *notes])
+
+
+def _markdown(report: Report) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+
+    heading, *rows = [list(map(escaped, row)) for row in _paper_rows(report)]
+    rule = ["---", *["---:"] * (len(heading) - 1)]
+    lines = [f"| {' | '.join(row)} |" for row in (heading, rule, *rows)]
+    return "\n".join([*lines, "", *map(escaped, _paper_notes(report))])
+
+
+def _latex(report: Report) -> str:
+    cells = _paper_rows(report)
+    heading, *rows = [" & ".join(x.translate(_LATEX) for x in row) + r" \\" for row in cells]
+    begin = rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}"
+    table = [begin, r"\hline", heading, r"\hline", *rows, r"\hline", r"\end{tabular}"]
+    return "\n".join([*table, *(f"% {note}" for note in _paper_notes(report))])
+
+
+def _paper_rows(report: Report) -> list[list[str]]:
+    """A row for each system, as papers print them."""
+
+    def cell(system: SystemReport, key: str) -> str:
+        text = _number(system.scores[key], 3)
+        if key in system.intervals:
+            low, high = system.intervals[key]
+            text += f" ± {(high - low) / 2:.3f}"
+        return text + "*" * (system.p_values.get(key, 1) < _LEVEL)
+
+    first = report.systems[0]
+    return [["System", *first.scores, *first.diagnostics]] + [
+        [
+            _name(system),
+            *(cell(system, key) for key in first.scores),
+            *(_number(system.diagnostics[key], 2) for key in first.diagnostics),
+        ]
+        for system in report.systems
+    ]
+
+
+def _paper_notes(report: Report) -> list[str]:
+    test = f"*: p < {_LEVEL} in a paired randomization test against"
+    return _notes(report, "±: half the width of the 95% bootstrap interval.", test)
+
+
+def _notes(report: Report, interval: str, test: str) -> list[str]:
+    first = report.systems[0]
+    notes = [interval] if first.intervals else []
+    if report.systems[-1].p_values:
+        notes.append(f"{test} {_name(first)}.")
+    return [*notes, report.signature]
+
+
+def _name(system: SystemReport) -> str:
+    return "".join(x if x.isprintable() else " " for x in system.name)
+
+
+def _number(value: float, places: int) -> str:
+    return str(value) if isinstance(value, int) else f"{value:.{places}f}"

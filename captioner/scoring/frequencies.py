@@ -1,10 +1,17 @@
 """CIDEr's document frequencies: in how many pictures' references each n-gram occurs."""
 
 from dataclasses import dataclass
+from hashlib import sha256
+from os import PathLike
+from pathlib import Path
 
 import numpy as np
 
-from captioner.scoring.ngrams import Floats, Hashes, Integers, ReferenceNgrams, find
+from captioner.errors import CaptionerError
+from captioner.files import write_atomically
+from captioner.scoring.ngrams import LONGEST, Floats, Hashes, Integers, ReferenceNgrams, find
+
+_FORMAT = {"format": "captioner document frequencies 1"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,38 @@ class DocumentFrequencies:
             hashes.append(order.hashes[common])
             counts.append(frequency[common].astype(np.int32))
         return cls(len(sizes), tuple(hashes), tuple(counts))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "DocumentFrequencies":
+        from safetensors import SafetensorError, safe_open
+
+        refusal = f"{path} does not hold document frequencies, as --save-frequencies writes them."
+        try:
+            with safe_open(Path(path), "numpy") as file:
+                if file.metadata() != _FORMAT:
+                    raise CaptionerError(refusal)
+                pictures = int(file.get_tensor("pictures").sum())
+                hashes, counts = (
+                    tuple(file.get_tensor(f"{name}.{n}") for n in range(LONGEST))
+                    for name in ("hashes", "counts")
+                )
+        except SafetensorError as error:
+            raise CaptionerError(refusal) from error
+        return cls(pictures, hashes, counts)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """As a safetensors file."""
+        from safetensors.numpy import save
+
+        arrays = {"pictures": np.array([self.pictures])}
+        for n in range(LONGEST):
+            arrays |= {f"hashes.{n}": self.hashes[n], f"counts.{n}": self.counts[n]}
+        write_atomically(Path(path), save(arrays, _FORMAT))
+
+    def fingerprint(self) -> str:
+        """The count of pictures and a checksum, for signatures."""
+        content = b"".join(array.tobytes() for array in (*self.hashes, *self.counts))
+        return f"{self.pictures}-{sha256(content).hexdigest()[:8]}"
 
     def weights(self, order: int, hashes: Hashes) -> Floats:
         """The inverse document frequency of n-grams of `order` + 1 words."""

@@ -1,31 +1,54 @@
 """The scores of one or more systems on the same pictures."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from typing import Any
 
 from captioner import __version__
 from captioner.data.annotations import Entry
+from captioner.scoring import diagnostics, significance
+from captioner.scoring.chair import Chair
+from captioner.scoring.frequencies import DocumentFrequencies
+from captioner.scoring.instances import PictureObjects, objects_of
+from captioner.scoring.meteor.paraphrases import table_checksum
 from captioner.scoring.metrics import KEYS
+from captioner.scoring.ngrams import Floats
 from captioner.scoring.pairing import label
-from captioner.scoring.scorer import Scorer
+from captioner.scoring.scorer import Scorer, Scores
+from captioner.scoring.wording import counted
+
+logger = logging.getLogger(__name__)
+
+_FEW_PICTURES = 100
 
 
 @dataclass(frozen=True)
 class SystemReport:
+    """`p_values` compare with the first system. The last two follow the report's pictures."""
+
     name: str
     scores: dict[str, float]
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    p_values: dict[str, float] = field(default_factory=dict)
+    diagnostics: dict[str, float] = field(default_factory=dict)
+    captions: Sequence[str] = field(default=(), repr=False)
+    per_picture: dict[str, Floats] = field(default_factory=dict, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
 class Report:
     signature: str
     systems: tuple[SystemReport, ...]
+    pictures: Sequence[Entry] = field(default=(), repr=False)
 
     def as_json(self) -> dict[str, Any]:
         """What `--json` prints."""
-        systems = [{"name": system.name, "scores": system.scores} for system in self.systems]
-        return {"signature": self.signature, "systems": systems}
+        parts = ("name", "scores", "intervals", "p_values", "diagnostics")
+        systems = [{key: x for key in parts if (x := getattr(s, key))} for s in self.systems]
+        count = {"pictures": len(self.pictures)} if self.pictures else {}
+        return {"signature": self.signature, **count, "systems": systems}
 
 
 def score_captions(
@@ -33,11 +56,63 @@ def score_captions(
     systems: Mapping[str, Sequence[str]],
     *,
     metrics: str | Iterable[str] = KEYS,
+    frequencies: DocumentFrequencies | None = None,
+    instances: Sequence[PictureObjects] | None = None,
 ) -> Report:
     """Score each system's captions, which are in the order of `pictures`."""
     names = [label(entry, at) for at, entry in enumerate(pictures)]
-    scorer = Scorer([entry.captions for entry in pictures], metrics, names=names)
-    return Report(
-        f"captioner:{__version__}|tokenizer:ptb|pictures:{len(pictures)}|scale:1",
-        tuple(SystemReport(name, scorer.score(texts).scores) for name, texts in systems.items()),
-    )
+    objects = None if instances is None else objects_of(pictures, instances)
+    scorer = Scorer([x.captions for x in pictures], metrics, frequencies=frequencies, names=names)
+    chair = None if objects is None else Chair(objects, scorer.references)
+    diagnostics.warn_about_text("References", [" ".join(x.captions) for x in pictures], names)
+    if "CIDEr" in scorer.keys and not frequencies and len(pictures) < _FEW_PICTURES:
+        logger.warning(
+            "CIDEr weighs words by the references of all pictures, so on %s it is %s. Give "
+            "`score` a larger set's weights with --frequencies, saved by --save-frequencies.",
+            counted(len(pictures), "picture"),
+            "always 0" if len(pictures) == 1 else "not comparable with published figures",
+        )
+
+    reports: list[SystemReport] = []
+    baseline: Scores | None = None
+    for name, captions in systems.items():
+        result = scorer.score(captions)
+        diagnostics.warn_about_text(name, captions, names)
+        diagnostics.warn_about_tokens(name, result.tokens, scorer.references, names)
+        if chair:
+            more = chair.statistics(result.tokens)
+            result = replace(
+                result, keys=(*result.keys, *more), statistics=result.statistics | more
+            )
+        reports.append(
+            SystemReport(
+                name,
+                result.scores,
+                significance.intervals(result),
+                significance.p_values(result, baseline) if baseline else {},
+                diagnostics.describe(result.tokens),
+                captions,
+                result.per_picture,
+            )
+        )
+        baseline = baseline or result
+    return Report(_signature(scorer, frequencies), tuple(reports), pictures)
+
+
+def _signature(scorer: Scorer, frequencies: DocumentFrequencies | None) -> str:
+    """All that a score depends on. The hash does not depend on the order of the references."""
+    texts = sorted("\t".join(sorted(map(" ".join, each))) for each in scorer.references)
+    digest = sha256("\n".join(texts).encode(errors="surrogatepass")).hexdigest()
+    facts = {
+        "captioner": __version__,
+        "tokenizer": "ptb",
+        "pictures": len(texts),
+        "references": sum(map(len, scorer.references)),
+        "hash": digest[:8],
+    }
+    if "CIDEr" in scorer.keys:
+        facts["df"] = frequencies.fingerprint() if frequencies else "references"
+    if "METEOR" in scorer.keys:
+        facts["meteor"] = f"1.5-{table_checksum()}"
+    facts |= {"resamples": significance.RESAMPLES, "scale": "x1"}
+    return "|".join(f"{name}:{value}" for name, value in facts.items())

@@ -5,10 +5,13 @@ from os import PathLike
 from pathlib import Path
 
 from captioner.data.annotations import read_annotations
-from captioner.errors import UsageError
+from captioner.errors import CaptionerError, UsageError
+from captioner.scoring.frequencies import DocumentFrequencies
 from captioner.scoring.inputs import line_up, merge_references
+from captioner.scoring.instances import read_instances
 from captioner.scoring.metrics import KEYS, metric_keys
 from captioner.scoring.report import Report, score_captions
+from captioner.scoring.scorer import document_frequencies
 
 AnyPath = str | PathLike[str]
 
@@ -20,16 +23,44 @@ def score(
     split: str | None = None,
     subset: bool = False,
     metrics: str | Iterable[str] = KEYS,
+    instances: AnyPath | None = None,
+    frequencies: AnyPath | None = None,
+    save_frequencies: AnyPath | None = None,
 ) -> Report:
-    """Score each results file against the references, as `captioner score` does."""
+    """Score each results file against the references, as `captioner score` does.
+
+    `instances` is a COCO instances file, for CHAIR. `save_frequencies` keeps CIDEr's document
+    frequencies of the pictures scored, and `frequencies` scores with such a file.
+    """
     keys = metric_keys(metrics)
+    if save_frequencies:
+        _check_writable(Path(save_frequencies))
     paths = _paths(results, "results")
     systems = dict(zip(_system_names(paths), map(read_annotations, paths), strict=True))
     entries = merge_references(
         {str(path): read_annotations(path) for path in _paths(references, "references")}
     )
     pictures, captions = line_up(systems, entries, split=split, subset=subset)
-    return score_captions(pictures, captions, metrics=keys)
+    report = score_captions(
+        pictures,
+        captions,
+        metrics=keys,
+        frequencies=DocumentFrequencies.load(frequencies) if frequencies else None,
+        instances=read_instances(Path(instances)) if instances else None,
+    )
+    if save_frequencies:
+        document_frequencies([entry.captions for entry in pictures]).save(save_frequencies)
+    return report
+
+
+def _check_writable(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise UsageError(f"There is no folder {path.parent}.")
+    if path.exists() and path.stat().st_size:
+        try:
+            DocumentFrequencies.load(path)
+        except CaptionerError as error:
+            raise UsageError(f"{path} exists and does not hold document frequencies.") from error
 
 
 def _paths(given: AnyPath | Iterable[AnyPath], what: str) -> list[Path]:

@@ -1,7 +1,7 @@
 """Scores captions against references that are prepared once."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from sys import intern
 
@@ -25,6 +25,7 @@ class Scores:
 
     keys: tuple[str, ...]
     statistics: dict[str, Floats]  # for each metric (captions, its statistics)
+    tokens: list[list[str]] = field(repr=False)
 
     @cached_property
     def scores(self) -> dict[str, float]:
@@ -79,6 +80,8 @@ class Scorer:
         candidates = _tokenized(captions)
         if len(candidates) != len(pictures):
             raise CaptionerError(f"Got {len(candidates)} captions for {len(pictures)} pictures.")
+        if not candidates:
+            raise CaptionerError("There are no captions to score.")
         if not all(0 <= picture < known for picture in pictures):
             raise CaptionerError(f"Pictures are numbered from 0 to {known - 1}.")
 
@@ -95,7 +98,13 @@ class Scorer:
         if "ROUGE_L" in self.keys:
             references = (self.references[picture] for picture in pictures)
             statistics["ROUGE_L"] = mean_statistics(map(rouge_l, candidates, references))
-        return Scores(self.keys, statistics)
+        return Scores(self.keys, statistics, candidates)
+
+
+def document_frequencies(references: Sequence[Sequence[str]]) -> DocumentFrequencies:
+    """CIDEr's weights from the raw references of a set of pictures, to `save` or to score with."""
+    words = [list(map(_words, _tokenized(captions))) for captions in references]
+    return DocumentFrequencies.of(ReferenceNgrams(words))
 
 
 def _tokenized(captions: Sequence[str]) -> list[list[str]]:

@@ -1,0 +1,77 @@
+"""Each picture's scores beside its captions, worst first."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from captioner.data.spreadsheet import protect
+from captioner.errors import UsageError
+from captioner.files import write_atomically
+from captioner.scoring.report import Report
+
+_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json")
+_RANKED_BY = ("CIDEr", "METEOR", "ROUGE_L", "Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4")
+_OWN_START = re.compile(
+    r'system[,\t]image_id[,\t]file_name[,\t][BMRC]|\[?\{"system": .*"references": \['
+)
+
+
+def check_per_picture(path: Path) -> None:
+    """Refuses, before any work, a path that cannot be written or that holds something else."""
+    if path.suffix.lower() not in _SUFFIXES:
+        raise UsageError(f"{path}: per-picture scores go into {', '.join(_SUFFIXES)}.")
+    if not path.parent.is_dir():
+        raise UsageError(f"There is no folder {path.parent}.")
+    if path.exists():
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            start = file.readline(1 << 20)
+        if start and not _OWN_START.match(start):
+            raise UsageError(f"{path} exists and does not hold per-picture scores.")
+
+
+def write_per_picture(report: Report, path: Path) -> None:
+    """The form follows the suffix: .csv, .tsv, .jsonl or .json."""
+    check_per_picture(path)
+    suffix, rows = path.suffix.lower(), _rows(report)
+    if suffix in (".csv", ".tsv"):
+        most = max(len(picture.captions) for picture in report.pictures)
+        text = _table(rows, "\t" if suffix == ".tsv" else ",", most)
+    else:
+        lines = [json.dumps(row, ensure_ascii=False) for row in rows]
+        text = "\n".join(lines) if suffix == ".jsonl" else "[" + ",\n".join(lines) + "]"
+        text += "\n"
+    write_atomically(path, text)
+
+
+def _rows(report: Report) -> Iterator[dict[str, Any]]:
+    for system in report.systems:
+        scores = {key: values.tolist() for key, values in system.per_picture.items()}
+        ranks = list(zip(*(scores[key] for key in _RANKED_BY if key in scores), strict=True))
+        for at in sorted(range(len(ranks)), key=ranks.__getitem__):
+            picture = report.pictures[at]
+            named = picture.id is not None or picture.file_name
+            yield {
+                "system": system.name,
+                "image_id": picture.id if named else at + 1,
+                "file_name": picture.file_name,
+                **{key: values[at] for key, values in scores.items()},
+                "caption": system.captions[at],
+                "references": picture.captions,
+            }
+
+
+def _table(rows: Iterable[dict[str, Any]], separator: str, references: int) -> str:
+    text = io.StringIO()
+    text.write("\ufeff")  # without it Excel takes the file for a legacy encoding
+    writer = csv.writer(text, delimiter=separator)
+    for number, row in enumerate(rows):
+        captions = row.pop("references")
+        if number == 0:
+            writer.writerow([*row, *(f"reference_{n + 1}" for n in range(references))])
+        cells = [*row.values(), *captions, *[""] * (references - len(captions))]
+        writer.writerow(protect(cell) if isinstance(cell, str) else cell for cell in cells)
+    return text.getvalue()
