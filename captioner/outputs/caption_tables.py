@@ -12,6 +12,7 @@ from captioner.errors import CaptionerError
 from captioner.outputs.results import Captioned, Record, inert_name
 
 _DIALECTS = {".csv": "excel", ".tsv": "excel-tab"}
+_COLUMNS = ("file_name", "text", "confidence")
 TABLE_SUFFIXES = (".json", ".jsonl", *_DIALECTS)
 
 
@@ -42,7 +43,7 @@ def write_table(path: Path, suffix: str, records: Callable[[], Iterable[Record]]
             file.write("\n]\n")
         else:
             columns = {key: key for record in records() for key in record}
-            columns = columns or {key: key for key in ("file_name", "text", "confidence")}
+            columns = columns or {key: key for key in _COLUMNS}
             writer = csv.writer(file, _DIALECTS[suffix])
             writer.writerow(map(protect, columns))
             writer.writerows([_cell(key, row.get(key)) for key in columns] for row in records())
@@ -67,6 +68,8 @@ def read_table(path: Path, suffix: str) -> Iterator[Record]:
                 raise ValueError(
                     f"row {number} needs {' and '.join(needed)}, and has {', '.join(record)}"
                 )
+            if not record["file_name"]:
+                raise ValueError(f"row {number} has no file_name")
             yield record
     except (ValueError, csv.Error, msgspec.DecodeError) as error:
         raise CaptionerError(str(error)) from error
@@ -80,11 +83,13 @@ def _records(path: Path, suffix: str) -> Iterator[Record]:
             yield from (msgspec.json.decode(line, type=Record) for line in file if line.strip())
         else:
             # In much of Europe, a spreadsheet saves CSV with semicolons.
-            separator = max(",;\t", key=next(filter(str.strip, file), "").count)
+            header = next(filter(str.strip, file), "")
+            separator = max(",;\t", key=header.count)
+            is_padded = f"{separator} " in header
             file.seek(0)
-            reader = csv.reader(file, delimiter=separator, strict=True)
+            reader = csv.reader(file, delimiter=separator, skipinitialspace=is_padded, strict=True)
             rows = ([unprotect(cell) for cell in row] for row in reader if "".join(row).strip())
-            columns = next(rows, [])
+            columns = list(map(_column_name, next(rows, [])))
             for row in rows:
                 cells = [
                     (key, cell) for key, cell in zip(columns, row, strict=False) if key or cell
@@ -96,6 +101,11 @@ def _records(path: Path, suffix: str) -> Iterator[Record]:
                         f"of their own ({', '.join(columns)})"
                     )
                 yield dict.fromkeys(filter(None, columns), "") | record
+
+
+def _column_name(heading: str) -> str:
+    usual = heading.strip().lower().replace(" ", "_")
+    return usual if usual in _COLUMNS else heading
 
 
 def is_unchanged(written: Record, read: Record) -> bool:

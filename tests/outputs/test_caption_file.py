@@ -138,7 +138,7 @@ def test_a_table_that_a_spreadsheet_saved_is_still_continued(caption):
     paint("a.png"), paint("b.png")
     caption("a.png", "-o", "out.csv")
     Path("out.csv").write_bytes(
-        b"\xef\xbb\xbffile_name;text;confidence\r\na.png;My, sofa;0,9\r\n;;"
+        b"\xef\xbb\xbfFile Name;TEXT;confidence\r\na.png;My, sofa;0,9\r\n;;"
     )
     caption(".", "-o", "out.csv")
     assert texts("out.csv") == {"a.png": "My, sofa", "b.png": "A red thing."}
