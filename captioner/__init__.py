@@ -11,6 +11,8 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from captioner.captioning.explanation import Explanation as Explanation
+    from captioner.captioning.explanation import explain as explain
     from captioner.captioning.options import CaptionOptions as CaptionOptions
     from captioner.captioning.pipeline import Caption as Caption
     from captioner.captioning.pipeline import Captioner as Captioner
@@ -18,8 +20,11 @@ if TYPE_CHECKING:
     from captioner.data.datasets import download_coco as download_coco
     from captioner.data.pictures import PictureError as PictureError
     from captioner.errors import CaptionerError as CaptionerError
+    from captioner.evaluation.job import Evaluation as Evaluation
+    from captioner.evaluation.tasks import evaluate as evaluate
     from captioner.outputs.caption_job import CaptionSummary as CaptionSummary
     from captioner.outputs.caption_job import caption_files as caption_files
+    from captioner.outputs.explanation_figure import draw_explanation as draw_explanation
     from captioner.outputs.results import Captioned as Captioned
     from captioner.scoring.report import Report as Report
     from captioner.scoring.score_files import score as score
@@ -36,6 +41,11 @@ _HOMES = {
     "caption_files": "outputs.caption_job",
     "Captioned": "outputs.results",
     "CaptionSummary": "outputs.caption_job",
+    "explain": "captioning.explanation",
+    "Explanation": "captioning.explanation",
+    "draw_explanation": "outputs.explanation_figure",
+    "evaluate": "evaluation.tasks",
+    "Evaluation": "evaluation.job",
     "PictureError": "data.pictures",
     "Report": "scoring.report",
     "Scorer": "scoring.scorer",

@@ -71,8 +71,8 @@ def gaze(trace: Trace) -> Gaze:
     return Gaze(maps, shares.clip(max=1) if weights.shape[1] > side * side else None)
 
 
-def require_attention(model: ModelFile, decoder: DecoderRunner) -> None:
-    """Refuse a model that does not look at the grid, before any picture is encoded."""
+def require_attention(model: ModelFile, decoder: DecoderRunner) -> bool:
+    """Refuse a model that never looks at the grid; else say whether it has a sentinel."""
     settings = model.header.settings
     grid = np.zeros((1, 4, settings["channels"]), np.float32)
     steps = decoder.begin(Features(grid, np.zeros((1, settings["pooled"]), np.float32)))
@@ -84,6 +84,7 @@ def require_attention(model: ModelFile, decoder: DecoderRunner) -> None:
         )
     if not settings.get("has_seen_grids", True):
         raise CaptionerError("This model learnt from captions without pictures, so it never looks.")
+    return bool(steps.attention.shape[-1] > grid.shape[1])
 
 
 def upsampling(cells: int, pixels: int) -> Floats:

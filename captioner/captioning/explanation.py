@@ -1,0 +1,89 @@
+"""Where a model looks for each word of a sentence, and how much."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from captioner.captioning.following import follow, gaze, require_attention
+from captioner.captioning.options import CaptionOptions
+from captioner.captioning.pipeline import ModelSource
+from captioner.captioning.writer import Writer
+from captioner.data.model_file import ModelFile
+from captioner.data.pictures import PictureSource, load_picture, load_pixels
+from captioner.data.tokenizer import cased_tokens
+from captioner.data.vocabulary import UNKNOWN, Vocabulary
+from captioner.errors import UsageError
+from captioner.runtime.decoder import DecoderRunner
+from captioner.runtime.encoder import EncoderRunner
+from captioner.runtime.graphs import Floats
+from captioner.runtime.options import Device, Precision, RuntimeOptions, choose_device
+
+MAX_WORDS = 100
+_SHOWN_SIDE = 480
+
+
+@dataclass(frozen=True, eq=False)
+class ExplainedWord:
+    word: str
+    is_known: bool  # if not, the rest is about the model's stand-in for all unknown words
+    probability: float  # given the picture and the words before
+    grounding: float | None  # 1 - beta; None for a model without a sentinel
+    attention: Floats  # [rows, columns] over the whole upright picture; sums to 1
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    text: str
+    words: tuple[ExplainedWord, ...]
+    image: Image.Image  # upright, and reduced
+
+    def as_json(self) -> dict[str, Any]:
+        words = [vars(word) | {"attention": word.attention.tolist()} for word in self.words]
+        return {"caption": self.text, "words": words}
+
+
+def explain(
+    picture: PictureSource | str,
+    text: str | None = None,
+    *,
+    model: ModelSource = "default",
+    beam_size: int = 3,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    encoder_folder: Path | None = None,
+) -> Explanation:
+    """Explain `text`, or else the caption that the model writes for the picture."""
+    if text is not None and not 1 <= (count := len(cased_tokens(text))) <= MAX_WORDS:
+        raise UsageError(f"The text must have from 1 to {MAX_WORDS} words, not {count}.")
+    model = model if isinstance(model, ModelFile) else ModelFile.load(model)
+    writer = Writer(model, CaptionOptions(beam_size=beam_size))
+    source = Path(picture) if isinstance(picture, str) else picture
+    pixels = load_pixels(source, model.header.encoder.size)
+    runtime, chosen = RuntimeOptions(device, precision, encoder_folder), choose_device(device, 1)
+    decoder = DecoderRunner.of_file(model, chosen)
+    require_attention(model, decoder)
+    encoder = EncoderRunner(model.header.encoder, model.part("encoder"), chosen, runtime)
+    features = encoder.project(encoder.raw([pixels]), model.projection)
+    if text is None:
+        [[best]] = writer.write(decoder.begin(features), [pixels.data])
+        text = writer.text(best)
+
+    numbers = model.vocabulary.encode(text)
+    [[trace]] = follow(decoder.begin(features), [[numbers]])
+    maps, grounding = gaze(trace)
+    words = tuple(
+        ExplainedWord(
+            word=Vocabulary().decode([], after=token),  # "(" for the tokenizer's "-LRB-"
+            is_known=numbers[place] != UNKNOWN,
+            probability=float(np.exp(trace.log_probs[place])),
+            grounding=None if grounding is None else float(grounding[place]),
+            attention=maps[place],
+        )
+        for place, token in enumerate(cased_tokens(text))
+    )
+    image = load_picture(source, at_least=_SHOWN_SIDE).image
+    image.thumbnail((_SHOWN_SIDE, _SHOWN_SIDE))
+    return Explanation(text, words, image)

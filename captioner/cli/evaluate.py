@@ -1,0 +1,113 @@
+"""captioner evaluate"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from captioner.cli.shared import coco_options, json_option, runtime_options
+
+_MOST_ROWS = 25
+
+
+@click.command()
+@click.argument("data", type=click.Path())
+@click.option(
+    "--task",
+    type=click.Choice(["captions", "retrieval", "grounding"]),
+    default="captions",
+    show_default=True,
+    help="What to measure.",
+)
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="FILE",
+    help="A model file. Default: the shipped one. Repeat it for an ensemble.",
+)
+@click.option("--split", metavar="NAME", help="Default: test, or else val, or else everything.")
+@click.option(
+    "--images",
+    type=click.Path(exists=True, path_type=Path),
+    help="Where the pictures are, if not beside the annotations.",
+)
+@click.option("--limit", type=int, help="Only this many pictures, the same ones every time.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE.json",
+    help="Write the captions as COCO results or, for the other tasks, what --json prints.",
+)
+@click.option("--overwrite", is_flag=True, help="Let -o replace a file.")
+@click.option("--beam-size", default=3, show_default=True, help="Sentences searched at once.")
+@click.option(
+    "--length-penalty", type=float, help="Higher favours longer captions. Default: the model's."
+)
+@click.option("--allow-repeats", is_flag=True, help="Let a caption say the same thing twice.")
+@click.option(
+    "--trained-on",
+    type=click.Path(),
+    metavar="DATA",
+    help="The captions that a novel one is not among. Default: DATA's training split.",
+)
+@click.option(
+    "--instances",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A COCO instances file. Adds CHAIR to captions, and localization to grounding.",
+)
+@click.option(
+    "--threshold",
+    default=0.3,
+    show_default=True,
+    help="The share of its peak from which an attention map is boxed.",
+)
+@coco_options
+@runtime_options
+@json_option
+def evaluate(
+    data: str,
+    models: tuple[str, ...],
+    output: Path | None,
+    overwrite: bool,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Measure a model on a split of a data set.
+
+    DATA is "coco", an annotation file, or a folder with sidecars or metadata.
+
+    \b
+    captions   all of `score`'s metrics, perplexity, and the share of novel captions
+    retrieval  recall at 1, 5 and 10, and median rank, in both directions
+    grounding  how much the model looks for each word, and how well it finds objects
+
+    \b
+    Examples:
+      captioner evaluate dataset_flickr8k.json --model run -o results.json
+      captioner evaluate dataset_flickr8k.json --task retrieval --limit 200
+      captioner evaluate coco --task grounding --instances instances_val2014.json
+    """
+    from captioner.captioning.options import CaptionOptions
+    from captioner.evaluation import tasks
+    from captioner.evaluation.job import check_output
+    from captioner.outputs.row_tables import row_table
+    from captioner.outputs.score_tables import score_table
+
+    if output:
+        check_output(output, overwrite=overwrite)
+    decoding = {name: flags.pop(name) for name in ("beam_size", "length_penalty", "allow_repeats")}
+    result = tasks.evaluate(data, *models, options=CaptionOptions(**decoding), **flags)
+    if as_json:
+        click.echo(json.dumps(result.as_json(), indent=2))
+    else:
+        for title, rows in result.tables.items():
+            more = f"\n... and {len(rows) - _MOST_ROWS} rarer {title}, which --json lists"
+            click.echo(row_table(rows[:_MOST_ROWS]) + more * (len(rows) > _MOST_ROWS) + "\n")
+        click.echo(score_table(result.report))
+    if output:
+        result.save(output)
+    if result.left_out:
+        raise SystemExit(1)

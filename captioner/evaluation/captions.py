@@ -1,0 +1,94 @@
+"""The captions task: all of `score`'s metrics, perplexity, and the share of new captions."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from captioner.captioning.ensemble import EnsembleSteps, translation
+from captioner.captioning.following import follow
+from captioner.captioning.options import CaptionOptions
+from captioner.captioning.writer import Writer
+from captioner.data.annotations import Entry
+from captioner.data.model_file import ModelFile
+from captioner.data.picture_ids import coco_id
+from captioner.data.tokenizer import tokenize
+from captioner.evaluation.job import Evaluation, Job
+from captioner.evaluation.split import Split
+from captioner.runtime.decoder import DecoderRunner, Steps
+from captioner.runtime.graphs import Floats
+from captioner.scoring.instances import read_instances
+from captioner.scoring.report import score_captions
+
+
+def evaluate_captions(job: Job) -> Evaluation:
+    known = job.trained_on and [e for e in job.trained_on.entries() if e.split in ("train", None)]
+    instances = read_instances(job.instances) if job.instances else None
+    decoding = Decoding(job.models, split := job.load_split())
+    captions = decoding.write(job.options)
+    report = score_captions(split.entries, {job.name: captions}, instances=instances)
+    [system] = report.systems
+    scores = system.scores | {"perplexity": decoding.perplexity()}
+    if training := known or split.training:
+        scores["novel"] = novel_share(captions, training)
+    signature = "|".join([report.signature, f"split:{split.name}", *job.decoding_settings()])
+    report = replace(report, signature=signature, systems=(replace(system, scores=scores),))
+    return Evaluation(report, split.left_out, captions=coco_results(split, captions))
+
+
+class Decoding:
+    """A model, or an ensemble, on the cached features of a split."""
+
+    def __init__(self, models: Sequence[ModelFile], split: Split) -> None:
+        self._models, self._split = models, split
+        self.decoders = [DecoderRunner.of_file(model, split.device) for model in models]
+
+    def write(self, options: CaptionOptions) -> list[str]:
+        models, split = self._models, self._split
+        writer = Writer(models[0], options)
+        translations = [translation(models[0].vocabulary, model.vocabulary) for model in models]
+
+        def work(rows: Sequence[int]) -> list[str]:
+            members = [d.begin(split.features(rows, m)) for m, d in enumerate(self.decoders)]
+            steps: Steps = EnsembleSteps(members, translations) if members[1:] else members[0]
+            written = writer.write(steps, [split.keys[row] for row in rows])
+            return [writer.text(sentences[0]) for sentences in written]
+
+        return split.map(work, "Captioning")
+
+    def perplexity(self) -> float:
+        """Of the references, for each word and each end. An ensemble takes its members' mean."""
+
+        def work(rows: Sequence[int]) -> list[Floats]:
+            members = zip(
+                *(self._log_probs(m, rows) for m in range(len(self._models))), strict=True
+            )
+            return [np.logaddexp.reduce(np.stack(each)) - math.log(len(each)) for each in members]
+
+        return math.exp(-np.concatenate(self._split.map(work, "Reading the references")).mean())
+
+    def _log_probs(self, member: int, rows: Sequence[int]) -> Iterator[Floats]:
+        encode, split = self._models[member].vocabulary.encode, self._split
+        sentences = [list(map(encode, split.examples[row].captions)) for row in rows]
+        for traces in follow(self.decoders[member].begin(split.features(rows, member)), sentences):
+            yield np.concatenate([trace.log_probs for trace in traces])
+
+
+def novel_share(captions: Sequence[str], training: Sequence[Entry]) -> float:
+    """The share of captions whose tokens are not those of any training caption."""
+    written = [tuple(tokenize(text)) for text in captions]
+    unseen = set(written)
+    unseen.difference_update(tuple(tokenize(text)) for entry in training for text in entry.captions)
+    return sum(tokens in unseen for tokens in written) / len(written)
+
+
+def coco_results(split: Split, captions: Sequence[str]) -> list[dict[str, object]]:
+    return [
+        {
+            "image_id": (coco_id(x.name) or x.name) if x.id is None else x.id,
+            "file_name": x.name,
+            "caption": caption,
+        }
+        for x, caption in zip(split.examples, captions, strict=True)
+    ]

@@ -1,0 +1,71 @@
+"""What every task of `evaluate` is given, and what it gives back."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from captioner import __version__
+from captioner.captioning.options import CaptionOptions
+from captioner.data.model_file import ModelFile
+from captioner.errors import CaptionerError, UsageError
+from captioner.evaluation.split import Source, Split, load_split
+from captioner.files import write_atomically
+from captioner.outputs.row_tables import Row
+from captioner.runtime.options import RuntimeOptions
+from captioner.scoring.report import Report, SystemReport
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    report: Report
+    left_out: int  # pictures of the split that are missing or cannot be read
+    tables: dict[str, list[Row]] = field(default_factory=dict)  # a task's details, by title
+    captions: list[dict[str, Any]] = field(default_factory=list)  # as COCO results
+
+    def as_json(self) -> dict[str, Any]:
+        """The shape of `score --json`, with the tables beside it."""
+        return self.report.as_json() | self.tables
+
+    def save(self, target: Path) -> None:
+        """The captions, which `score` reads, or else the figures."""
+        write_atomically(target, json.dumps(self.captions or self.as_json(), indent=1))
+
+
+def check_output(target: Path, *, overwrite: bool) -> None:
+    """Before the work, so that none of it is lost."""
+    if target.suffix.lower() != ".json":
+        raise UsageError(f"{target}: the name must end in .json.")
+    if not target.parent.is_dir():
+        raise CaptionerError(f"{target.parent}: there is no such folder.")
+    if target.exists() and not overwrite:
+        raise CaptionerError(f"{target} exists already. --overwrite replaces it.")
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str  # of the model, or of the ensemble
+    models: list[ModelFile]
+    source: Source
+    split: str | None
+    limit: int | None
+    runtime: RuntimeOptions
+    options: CaptionOptions
+    instances: Path | None
+    threshold: float
+    trained_on: Source | None
+
+    def load_split(self) -> Split:
+        """A task calls this once it has checked its other inputs, since it may take minutes."""
+        return load_split(self.source, self.models, self.runtime, name=self.split, limit=self.limit)
+
+    def decoding_settings(self) -> list[str]:
+        """For a signature: the beam size, and any other option that is not at its default."""
+        usual = vars(CaptionOptions(self.options.beam_size))
+        changed = [f"{key}:{x}" for key, x in vars(self.options).items() if x != usual[key]]
+        return [f"beam:{self.options.beam_size}", *changed]
+
+    def report(self, split: Split, scores: dict[str, float], *settings: str) -> Report:
+        """`settings`, as "name:value", go into the signature."""
+        facts = [f"captioner:{__version__}", f"split:{split.name}", f"pictures:{len(split.keys)}"]
+        return Report("|".join([*facts, *settings]), (SystemReport(self.name, scores),))

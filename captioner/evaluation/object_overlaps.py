@@ -1,0 +1,90 @@
+"""How well attention's boxes overlap the objects that a caption names."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from captioner.captioning.following import Gaze
+from captioner.errors import CaptionerError
+from captioner.evaluation.attention_boxes import attention_box, central_boxes
+from captioner.matching.boxes import overlaps
+from captioner.outputs.row_tables import Row
+from captioner.runtime.graphs import Floats
+from captioner.scoring import significance
+from captioner.scoring.coco_objects import mentions
+from captioner.scoring.instances import PictureObjects
+from captioner.scoring.scorer import Scores
+
+# By the share of the picture that the class's largest box covers.
+_SIZES, _SIZE_LIMITS = ("under 5%", "5% to 25%", "over 25%"), (0.05, 0.25)
+
+
+@dataclass(frozen=True)
+class ObjectOverlaps:
+    scores: dict[str, float]
+    intervals: dict[str, tuple[float, float]]
+    classes: list[Row]
+    sizes: list[Row]
+    central_side: float
+
+
+def localize_objects(
+    sentences: Sequence[Sequence[str]],
+    gazes: Sequence[Gaze],
+    pictures: Sequence[PictureObjects],
+    threshold: float,
+) -> ObjectOverlaps:
+    """Each mention of a class that is in the picture scores the IoU with its best-fitting box.
+
+    The baseline is whichever central box does best on these very mentions, which favours it.
+    """
+    centrals = central_boxes()
+    owners, names, sizes, rows = [], [], [], []
+    for place, (tokens, seen, picture) in enumerate(zip(sentences, gazes, pictures, strict=True)):
+        for mention in mentions(tokens):
+            if len(true := _boxes(picture, mention.name)):
+                box = attention_box(seen.maps[mention.start], threshold)
+                rows.append(overlaps(np.vstack([box, centrals]), true).max(1))
+                area = (true[:, 2:] - true[:, :2]).prod(1).max()
+                sizes.append(_SIZES[np.searchsorted(_SIZE_LIMITS, area)])
+                names.append(mention.name)
+                owners.append(place)
+    if not rows:
+        raise CaptionerError("No caption names an object that the instances file has a box for.")
+    fits = np.array(rows, np.float64)  # [mentions, 1 + central boxes]
+    best = fits[:, 1:].mean(0).argmax()
+    columns = {"localization": fits[:, 0], "central_box": fits[:, 1 + best]}
+
+    def table(title: str, labels: list[str], order: Sequence[str]) -> list[Row]:
+        chosen = {label: np.array(labels) == label for label in order if label in labels}
+        return [
+            {title: label, "count": int(mask.sum())}
+            | {key: float(values[mask].mean()) for key, values in columns.items()}
+            for label, mask in chosen.items()
+        ]
+
+    # Sums and counts for each picture, since pictures are what a bootstrap draws.
+    statistics = {
+        key: np.column_stack([np.bincount(owners, values), np.bincount(owners)])[np.unique(owners)]
+        for key, values in (columns | {"gain": fits[:, 0] - fits[:, 1 + best]}).items()
+    }
+    result = Scores(keys=tuple(statistics), statistics=statistics, tokens=[])
+    return ObjectOverlaps(
+        result.scores | {"mentions": len(names)},
+        significance.intervals(result),
+        table("class", names, [name for name, _ in Counter(names).most_common()]),
+        table("size", sizes, _SIZES),
+        float(centrals[best, 2] - centrals[best, 0]),
+    )
+
+
+def _boxes(picture: PictureObjects, name: str) -> Floats:
+    """[objects, 4]. A crowd's box is that of no one object."""
+    if min(picture.width, picture.height) <= 0:
+        raise CaptionerError(f"The instances file gives the picture {picture.id} no size.")
+    found = [x.bbox for x in picture.objects if x.name == name and not x.is_crowd]
+    boxes = np.array(found, np.float32).reshape(-1, 4)
+    boxes[:, 2:] += boxes[:, :2]
+    return boxes / np.array([picture.width, picture.height] * 2, np.float32)
