@@ -235,3 +235,10 @@ RULES = (
 
 # Finds every text in which a rule may read past a space, and a few more.
 CROSSES_SPACE = re.compile(r"[\d).<](?:(?<=<)|(?<=\.)\s+\S|\s\d)")
+
+# The usual case, which needs no other rule: letters, and perhaps a comma or a sentence's dot.
+PLAIN_WORD = re.compile(
+    r"(?!(?i:cannot|gonna|wanna|gotta|lemme|gimme)\b)"
+    rf"(?=[A-Za-z]++,?\s|(?=[A-Za-z]{{2,}}+\.\n)"
+    rf"(?!(?:{_CLOSING_ABBREVIATION}|{_LEADING_ABBREVIATION})\.))([A-Za-z]+)[.,]?"
+)

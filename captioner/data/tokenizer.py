@@ -5,14 +5,15 @@ most captions are cut word by word from a cache.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import chain
+from sys import intern
 
-from captioner.data.token_rules import CROSSES_SPACE, RULES, shape_of
+from captioner.data.token_rules import CROSSES_SPACE, PLAIN_WORD, RULES, shape_of
 
 # Brackets are missing on purpose: pycocoevalcap lists them in a case that never matches.
 _DROPPED = frozenset(["", "''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";"])
-_PLAIN_WORD = re.compile(r"(?!(?i:cannot|gonna|wanna|gotta|lemme|gimme)\s)[A-Za-z]+(?=\s)")
 
 
 def tokenize(text: str) -> list[str]:
@@ -20,25 +21,30 @@ def tokenize(text: str) -> list[str]:
 
     A token never holds a space: in `1 1/2` and the like, U+00A0 stands for it.
     """
-    joined = " ".join(cased_tokens(text))
-    return joined.lower().split(" ") if joined else []
+    return _tokens(text, _cached_lower)
 
 
 def cased_tokens(text: str) -> list[str]:
     """The tokens of `tokenize`, with the capitals that they were written with."""
+    return _tokens(text, _cached_cased)
+
+
+def _tokens(text: str, cut: Callable[[str], tuple[str, ...]]) -> list[str]:
     if not text.isprintable():
         text = re.sub(r"[\n\r\v\f\u2028\u2029]", " ", text)
     if CROSSES_SPACE.search(text):
-        return list(_scan(text))
-    tokens: list[str] = []
-    for word in text.split(" "):
-        tokens += _word_tokens(word)
-    return tokens
+        return list(cut(text))
+    return list(chain.from_iterable(map(cut, text.split(" "))))
 
 
 @lru_cache(maxsize=1 << 16)
-def _word_tokens(word: str) -> tuple[str, ...]:
-    return tuple(_scan(word))
+def _cached_lower(text: str) -> tuple[str, ...]:
+    return tuple([intern(token.lower()) for token in _scan(text)])
+
+
+@lru_cache(maxsize=1 << 16)
+def _cached_cased(text: str) -> tuple[str, ...]:
+    return tuple(_scan(text))
 
 
 def _scan(text: str) -> Iterator[str]:
@@ -48,8 +54,8 @@ def _scan(text: str) -> Iterator[str]:
     while position < len(text):
         if shape[position].isspace():
             position += 1
-        elif plain := _PLAIN_WORD.match(shape, position):
-            yield plain[0]
+        elif plain := PLAIN_WORD.match(shape, position):
+            yield plain[1]
             position = plain.end()
         else:
             token, position = _longest_token(text, shape, position)

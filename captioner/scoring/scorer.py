@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from sys import intern
 
 import numpy as np
 
@@ -110,7 +109,7 @@ def document_frequencies(references: Sequence[Sequence[str]]) -> DocumentFrequen
 def _tokenized(captions: Sequence[str]) -> list[list[str]]:
     if isinstance(captions, str) or not all(isinstance(text, str) for text in captions):
         raise CaptionerError(f"Expected a list of captions, got {captions!r:.80}.")
-    return [list(map(intern, tokenize(text))) for text in captions]
+    return list(map(tokenize, captions))
 
 
 def _words(tokens: list[str]) -> list[str]:

@@ -1,8 +1,13 @@
+import csv
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 from click.testing import CliRunner
 
+import captioner
 from captioner.cli import cli
 
 REFERENCES = {
@@ -42,3 +47,65 @@ def test_a_missing_result_needs_subset(score, tmp_path):
     scored = score("one.json", "--metrics", "bleu", "--subset")
     assert scored.exit_code == 0
     assert "1 of 3" in scored.stderr
+
+
+def test_saved_frequencies_give_one_picture_its_score_in_the_whole_set(score, tmp_path):
+    options = ["--metrics", "cider", "--json"]
+    score("poor.json", *options, "--save-frequencies", "df", "--per-image", "each.jsonl")
+    rows = [json.loads(line) for line in (tmp_path / "each.jsonl").read_text().splitlines()]
+    assert rows[0]["CIDEr"] < rows[1]["CIDEr"] < rows[2]["CIDEr"]
+    one = [{key: rows[2][key] for key in ("file_name", "caption")}]
+    (tmp_path / "one.json").write_text(json.dumps(one))
+    report = json.loads(score("one.json", *options, "--subset", "--frequencies", "df").stdout)
+    assert report["systems"][0]["scores"]["CIDEr"] == pytest.approx(rows[2]["CIDEr"])
+    assert "|df:3-" in report["signature"]
+
+
+def test_a_caption_is_no_formula_in_the_per_picture_table(score, tmp_path):
+    (tmp_path / "one.json").write_text('[{"image_id": 2, "caption": "=1+1, \\"cats\\""}]')
+    for _ in range(2):  # its own file may be replaced
+        result = score("one.json", "--subset", "--metrics", "rouge", "--per-image", "each.csv")
+        assert result.exit_code == 0
+    with (tmp_path / "each.csv").open(encoding="utf-8-sig", newline="") as file:
+        [row] = csv.DictReader(file)
+    assert (row["caption"], row["reference_2"]) == ('\'=1+1, "cats"', REFERENCES[2][1])
+
+
+@pytest.mark.parametrize("option", ["--per-image", "--save-frequencies", "--frequencies"])
+def test_another_file_is_refused_and_kept(score, tmp_path, option):
+    before = (tmp_path / "good.json").read_text()
+    result = score("good.json", option, "good.json")
+    assert result.exit_code != 0
+    assert "does not hold" in result.stderr
+    assert (tmp_path / "good.json").read_text() == before
+
+
+@pytest.mark.parametrize("caption", ["null", "7", '"\\ud800"'])
+def test_a_caption_that_is_not_text_is_named(score, tmp_path, caption):
+    (tmp_path / "bad.json").write_text(f'[{{"image_id": 3, "caption": {caption}}}]')
+    result = score("bad.json", "--subset", "--metrics", "bleu")
+    assert result.exit_code == 1
+    assert "bad" in result.stderr
+    assert "3" in result.stderr
+
+
+def test_two_plain_lists(tmp_path):
+    (tmp_path / "ours.txt").write_text("a dog\n\ntwo cats\n")
+    (tmp_path / "theirs.txt").write_text("A dog.\nA bus.\nTwo cats.\n")
+    report = captioner.score(tmp_path / "ours.txt", tmp_path / "theirs.txt", metrics="rouge")
+    assert report.systems[0].scores == pytest.approx({"ROUGE_L": 2 / 3})
+
+
+def test_it_needs_neither_java_nor_torch_and_leaves_nltk_usable(score):
+    program = (
+        "import sys, captioner\n"
+        "print(captioner.score('good.json', 'references.json').systems[0].scores['METEOR'])\n"
+        "assert not {'torch', 'nltk'} & set(sys.modules)\n"
+        "import nltk\n"
+        "assert nltk.stem.SnowballStemmer('english').stem('running') == 'run'"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program], env=os.environ | {"PATH": ""}, capture_output=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout) == 1

@@ -1,0 +1,81 @@
+"""Times a whole `captioner score` process beside pycocoevalcap, on the same captions."""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from captioner.data.annotations import read_annotations
+from tests.scoring.oracle import ROOT, captions_of_a_picture
+
+
+def caption_sets(annotations: Path | None, size: int) -> list[list[str]]:
+    """Five captions a picture: the first is the candidate. A short file is gone through again."""
+    if annotations is None:
+        rng = random.Random(0)
+        return [captions_of_a_picture(rng, 5) for _ in range(size)]
+    sets = [list(x.captions[:5]) for x in read_annotations(annotations) if len(x.captions) > 1]
+    return [sets[at % len(sets)] for at in range(size)]
+
+
+def measure(arguments: list[str], given: Path | None = None) -> tuple[float, float, str]:
+    """A Python process's CPU seconds with its children's, its largest peak in MB, and its output."""
+    with (given or Path(os.devnull)).open() as source, tempfile.TemporaryFile("w+") as output:
+        process = subprocess.Popen(
+            [sys.executable, *arguments], stdin=source, stdout=output, cwd=ROOT
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise SystemExit(f"{' '.join(arguments)} failed")
+        output.seek(0)
+        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+        return usage.ru_utime + usage.ru_stime, peak, output.read()
+
+
+def ours(sets: list[list[str]], folder: Path, runs: int) -> tuple[float, float, dict[str, float]]:
+    """The median run."""
+    results, references = folder / "results.json", folder / "references.json"
+    results.write_text(json.dumps([{"image_id": i, "caption": x[0]} for i, x in enumerate(sets)]))
+    rows = [{"image_id": i, "caption": text} for i, x in enumerate(sets) for text in x[1:]]
+    references.write_text(json.dumps({"annotations": rows}))
+    command = ["-m", "captioner", "score", str(results), "-r", str(references), "--json"]
+    seconds, peak, output = sorted(measure(command) for _ in range(runs))[runs // 2]
+    return seconds, peak, json.loads(output)["systems"][0]["scores"]
+
+
+def theirs(sets: list[list[str]], folder: Path) -> tuple[float, float, dict[str, float]]:
+    given = folder / "given.json"
+    given.write_text(json.dumps([[x[1:] for x in sets], [x[0] for x in sets]]))
+    seconds, peak, output = measure(["-m", "tests.scoring.oracle", "-"], given)
+    return seconds, peak, json.loads(output.splitlines()[-1])["scores"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--annotations", type=Path, help="real captions; default: generated ones")
+    annotations = parser.parse_args().annotations
+    if sys.platform == "win32":
+        raise SystemExit("This benchmark measures with wait4, which Windows lacks.")
+    print("| Scorer | Pictures | CPU s | Peak MB | Against pycocoevalcap |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as name:
+        folder, sets = Path(name), caption_sets(annotations, 5000)
+        ours(sets[:100], folder, runs=1)  # builds METEOR's index if it is not there
+        seconds, peak, scores = ours(sets, folder, runs=3)
+        comparison = "needs Java"
+        if shutil.which("java"):
+            their_seconds, their_peak, expected = theirs(sets, folder)
+            print(f"| pycocoevalcap | 5,000 | {their_seconds:.2f} | {their_peak:.0f} | |")
+            gap = max(abs(scores[key] - expected[key]) for key in expected)
+            comparison = f"{their_seconds / seconds:.1f} times as fast, within {gap:.0e}"
+        print(f"| captioner | 5,000 | {seconds:.2f} | {peak:.0f} | {comparison} |", flush=True)
+        seconds, peak, _ = ours(caption_sets(annotations, 50_000), folder, runs=1)
+        print(f"| captioner | 50,000 | {seconds:.2f} | {peak:.0f} | |")
+
+
+if __name__ == "__main__":
+    main()
