@@ -24,7 +24,7 @@ def caption_sets(annotations: Path | None, size: int) -> list[list[str]]:
 
 
 def measure(arguments: list[str], given: Path | None = None) -> tuple[float, float, str]:
-    """A Python process's CPU seconds with its children's, its largest peak in MB, and its output."""
+    """CPU seconds of a Python process and its children, their largest peak in MB, the output."""
     with (given or Path(os.devnull)).open() as source, tempfile.TemporaryFile("w+") as output:
         process = subprocess.Popen(
             [sys.executable, *arguments], stdin=source, stdout=output, cwd=ROOT

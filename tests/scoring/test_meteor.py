@@ -26,7 +26,7 @@ def test_normalisation(tokens, expected):
 
 @pytest.mark.parametrize(
     ("caption", "expected"),
-    [("sofa", 1), ("sofas", 0.6), ("couch", 0.8), ("zebra", 0), ("", 0), ("|||", 0)],
+    [("sofa", 1), ("sofaness", 0.6), ("couch", 0.8), ("zebra", 0), ("", 0), ("|||", 0)],
 )
 def test_each_module_has_its_weight(caption, expected):
     assert Scorer([["sofa"]], "meteor").score([caption]).scores["METEOR"] == pytest.approx(expected)

@@ -46,7 +46,11 @@ class _Moves:
         self.starts = spread(matches.candidate_starts, _NO_CHUNK)
         self.ends = spread(matches.candidate_starts + ours, _NO_CHUNK)
         self.reaches = spread(matches.reference_starts + theirs)
-        self.words = spread(_bit_sets(matches.candidate_starts, ours, int(candidate_lengths.max())))
+        # A match's candidate words as bits, 64 to a lane. A phrase may spill into the next lane.
+        ones = ((1 << ours) - 1).astype(np.uint64)
+        shifts = (matches.candidate_starts % 64).astype(np.uint64)
+        self.lanes = spread(matches.candidate_starts // 64)
+        self.bits, self.spills = spread(ones << shifts), spread(ones >> 1 >> (63 - shifts))
         self.tallies = spread(
             np.column_stack([matches.candidate_weights, matches.reference_weights, ours + theirs])
         )
@@ -63,7 +67,8 @@ def align(matches: Matches, candidate_lengths: Integers, reference_lengths: Inte
     costs = (pairs + 1) * per_pair - per_gain
     distances, reaches = np.zeros((2, count), np.int64)
     ends = np.full(count, _NO_CHUNK)  # in the candidate, of the chunk that is open
-    used = np.zeros((count, moves.words.shape[1]), np.uint64)
+    lanes = int(candidate_lengths.max()) // 64 + 2
+    used = np.zeros(count * lanes, np.uint64)  # (paths x lanes,) the candidate words that are taken
     history = []
     chunks = np.zeros(count, np.int64)
 
@@ -73,7 +78,9 @@ def align(matches: Matches, candidate_lengths: Integers, reference_lengths: Inte
         sizes = np.where(inside, 1, moves.sizes[slots])
         taken = ranges(np.where(inside, moves.stay, moves.offsets[slots]), sizes)
         parents = np.repeat(np.arange(len(pairs)), sizes)
-        free = np.flatnonzero(~(used.take(parents, 0) & moves.words.take(taken, 0)).any(1))
+        cells = parents * lanes + moves.lanes[taken]
+        clashes = used[cells] & moves.bits[taken] | used[1:][cells] & moves.spills[taken]
+        free = np.flatnonzero(clashes == 0)
         parents, taken = parents[free], taken[free]
 
         passed = offsets_of(moves.later_distances[taken])
@@ -98,7 +105,10 @@ def align(matches: Matches, candidate_lengths: Integers, reference_lengths: Inte
         costs, distances, staying = costs[kept], distances[kept], staying[kept]
         ends = np.where(staying, ends[kept], moves.ends[taken])
         reaches = np.maximum(reaches[parents], moves.reaches[taken])
-        used = used.take(parents, 0) | moves.words.take(taken, 0)
+        used = used.reshape(-1, lanes).take(parents, 0).ravel()
+        cells = np.arange(0, len(used), lanes) + moves.lanes[taken]
+        used[cells] |= moves.bits[taken]
+        used[cells + 1] |= moves.spills[taken]
         history.append((parents, taken, finished, last_steps))
 
     tallies = np.zeros((count, 3), np.int64)
@@ -114,14 +124,3 @@ def _alone(starts: Integers, lengths: Integers) -> np.typing.NDArray[np.bool_]:
     covered = offsets_of(np.bincount(ranges(starts, lengths)))
     alone: np.typing.NDArray[np.bool_] = covered[starts + lengths] - covered[starts] == lengths
     return alone
-
-
-def _bit_sets(starts: Integers, lengths: Integers, size: int) -> Integers:
-    """(spans, lanes) the words of each span, 64 to a lane."""
-    lanes = size // 64 + 1
-    bits = np.zeros((len(starts), lanes + 1), np.uint64)
-    rows, shifts = np.arange(len(starts)), (starts % 64).astype(np.uint64)
-    ones = ((1 << lengths) - 1).astype(np.uint64)
-    bits[rows, starts // 64] = ones << shifts
-    bits[rows, starts // 64 + 1] = ones >> 1 >> (63 - shifts)
-    return bits[:, :lanes]
