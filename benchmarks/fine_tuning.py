@@ -1,4 +1,4 @@
-"""Fine-tunes the shipped model on 300 drawn product shots, named in words that it has never seen."""
+"""Fine-tunes the shipped model on 300 drawn product shots, named in words new to it."""
 
 import itertools
 import random

@@ -45,6 +45,8 @@ class Adaptive(Decoder):
         self.likeness_gate = nn.Linear(hidden, 1)
 
     def start(self, grid: Tensor, pooled: Tensor) -> tuple[Tensors, Tensors]:
+        if self.training and self.settings.pooled_dropout and grid.shape[1]:
+            pooled = pooled * (torch.rand_like(pooled[:, :1]) >= self.settings.pooled_dropout)
         picture = self.drop(self.picture(pooled).relu())  # [P, H]
         cells = self.cells(grid).relu()  # [P, C, H]
         memory = (
@@ -76,6 +78,9 @@ class Adaptive(Decoder):
         cell_scores = self.score(keys[:, None, None], query)  # [P, K, T, C]
         if not self.settings.has_seen_grids:
             cell_scores = cell_scores - 1e4
+        if self.settings.skips_last_cell:
+            is_last = torch.arange(cells.shape[1], device=cells.device) == cells.shape[1] - 1
+            cell_scores = cell_scores.masked_fill(is_last, -1e4)
         if self.has_sentinel:
             sentinel = torch.stack(sentinels, 2)  # [P, K, T, H]
             sentinel_score = self.score(self.sentinel_key(sentinel).unsqueeze(-2), query)

@@ -25,6 +25,9 @@ class DecoderSettings:
     attention: int
     dropout: float
     has_seen_grids: bool = True  # not so after training on text alone
+    # These two make the adaptive and spatial models use their grid.
+    skips_last_cell: bool = False  # CLIP's is the same for every picture: a second sentinel
+    pooled_dropout: float = 0.0  # the share of training sentences that get no pooled vector
 
 
 class Reading(NamedTuple):

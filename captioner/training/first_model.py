@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from captioner.captioning.confidence import find_prototypes
-from captioner.data.encoder_files import EncoderSpec
+from captioner.data.encoder_files import CLIP, EncoderSpec
 from captioner.data.model_file import Header, ModelFile, Projection
 from captioner.data.vocabulary import END, Vocabulary
 from captioner.features.cache import FeatureCache
@@ -43,6 +43,8 @@ def first_model(
         attention=recipe.model.attention,
         dropout=recipe.model.dropout,
         has_seen_grids=bool(with_pictures(corpus.train) or (old and old.settings.has_seen_grids)),
+        skips_last_cell=old.settings.skips_last_cell if old else encoder == CLIP,
+        pooled_dropout=recipe.model.pooled_dropout,
     )
     torch.manual_seed(recipe.seed)
     decoder = DECODERS[recipe.arch](settings)

@@ -49,6 +49,7 @@ class ModelRecipe(_Table, frozen=True, kw_only=True):
     embedding: Width = 256
     attention: Width = 128
     dropout: Share = 0.3
+    pooled_dropout: Share = 0.5
     word_vectors: Literal["clip", "random"] = "clip"
     # For the models that match words to pictures:
     joint: Width = 1024
