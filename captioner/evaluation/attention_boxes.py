@@ -17,7 +17,8 @@ def attention_box(attention: Floats, threshold: float) -> Floats:
     rows, columns = attention.shape
     heat = upsampling(rows, _SIDE) @ attention @ upsampling(columns, _SIDE).T
     ys, xs = np.nonzero(_largest_part(heat >= threshold * heat.max()))
-    return np.array([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1], np.float32) / _SIDE
+    corners = np.array([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1])
+    return np.asarray(corners / _SIDE, np.float32)
 
 
 def _largest_part(mask: Mask) -> Mask:

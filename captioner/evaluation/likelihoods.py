@@ -41,7 +41,7 @@ def log_likelihoods(models: Sequence[ModelFile], split: Split, *, exact: bool) -
     forests = [[PrefixTree([own[c] for c in group], device) for own in encoded] for group in groups]
 
     scores = np.empty((len(pictures), len(captions)), np.float32)
-    bar = progress(label="Ranking", unit="pairs", total=scores.size)
+    bar = progress(range(scores.size), label="Ranking", unit="pairs")
     with bar, mixed_precision(device, enabled=not exact):
         for top in pictures[::height]:
             rows = pictures[top : top + height]

@@ -57,17 +57,20 @@ def localize_objects(
     best = fits[:, 1:].mean(0).argmax()
     columns = {"localization": fits[:, 0], "central_box": fits[:, 1 + best]}
 
+    def means(mask: np.typing.NDArray[np.bool_]) -> dict[str, float]:
+        return {key: float(values[mask].mean()) for key, values in columns.items()}
+
     def table(title: str, labels: list[str], order: Sequence[str]) -> list[Row]:
         chosen = {label: np.array(labels) == label for label in order if label in labels}
         return [
-            {title: label, "count": int(mask.sum())}
-            | {key: float(values[mask].mean()) for key, values in columns.items()}
+            {title: label, "count": int(mask.sum()), **means(mask)}
             for label, mask in chosen.items()
         ]
 
     # Sums and counts for each picture, since pictures are what a bootstrap draws.
+    _, groups, counts = np.unique(owners, return_inverse=True, return_counts=True)
     statistics = {
-        key: np.column_stack([np.bincount(owners, values), np.bincount(owners)])[np.unique(owners)]
+        key: np.stack([np.bincount(groups, values), counts], 1, dtype=np.float64)
         for key, values in (columns | {"gain": fits[:, 0] - fits[:, 1 + best]}).items()
     }
     result = Scores(keys=tuple(statistics), statistics=statistics, tokens=[])
@@ -87,4 +90,4 @@ def _boxes(picture: PictureObjects, name: str) -> Floats:
     found = [x.bbox for x in picture.objects if x.name == name and not x.is_crowd]
     boxes = np.array(found, np.float32).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
-    return boxes / np.array([picture.width, picture.height] * 2, np.float32)
+    return np.asarray(boxes / ([picture.width, picture.height] * 2), np.float32)

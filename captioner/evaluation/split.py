@@ -94,7 +94,8 @@ def load_split(
     keys = content_keys(files)
     pairs = [(key, file) for key, file in zip(keys, files, strict=True) if isinstance(key, bytes)]
     device = choose_device(runtime.device, len(files))
-    caches, failed = [], {}
+    caches = []
+    failed: dict[bytes, PictureError] = {}
     for model in models:
         encoder = EncoderRunner(model.header.encoder, model.part("encoder"), device, runtime)
         caches.append(FeatureCache(encoder, model.projection))

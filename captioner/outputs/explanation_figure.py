@@ -4,6 +4,7 @@ import math
 import textwrap
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps, rc_context
@@ -20,14 +21,14 @@ from captioner.runtime.graphs import Floats
 
 _MAKER = "captioner explain"
 _MAKER_KEYS = {".png": "Software", ".svg": "Creator", ".pdf": "Creator"}
-_STYLE = {"font.size": 8, "text.parse_math": False, "pdf.fonttype": 42}
+_STYLE: dict[Any, Any] = {"font.size": 8, "text.parse_math": False, "pdf.fonttype": 42}
 _INK, _GREY = "#b5301f", "#666666"
 _MOST_COLUMNS, _DPI = 6, 200
 # In inches. The width is that of a two-column page's text.
 _WIDTH, _GAP, _LABEL, _LINE, _CURVE, _AXIS = 7.0, 0.06, 0.24, 0.19, 0.95, 0.55
 
 
-def check_target(target: Path) -> None:
+def _check_target(target: Path) -> None:
     """An earlier figure may be replaced, but no other file: that could be a photo."""
     if target.suffix.lower() not in _MAKER_KEYS:
         raise UsageError(f"{target}: a figure's name ends in {', '.join(_MAKER_KEYS)}.")
@@ -39,9 +40,9 @@ def check_target(target: Path) -> None:
         )
 
 
-def draw_explanation(explanation: Explanation, target: Path) -> None:
+def draw_explanation(explanation: Explanation, target: str | Path) -> None:
     """Write a .png, .svg or .pdf file."""
-    check_target(target)
+    _check_target(target := Path(target))
     suffix = target.suffix.lower()
     with rc_context(_STYLE), atomic_path(target) as partial, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # it shows as a box
@@ -77,9 +78,7 @@ def _figure(explanation: Explanation) -> Figure:
         axes.set_axis_off()
         axes.imshow(photo if word is None else _overlay(photo, word.attention))
         if word:
-            axes.set_title(_name(word), loc="left", size=9, pad=3, y=1)
-            if word.grounding is not None:
-                axes.set_title(f"{word.grounding:.2f}", loc="right", size=8, pad=3, y=1, c=_INK)
+            axes.set_title(_name(word), size=9, pad=3, y=1)
     if has_curve:
         axes = place(_AXIS, under - _CURVE - 0.17, _WIDTH - _AXIS - _GAP, _CURVE)
         _draw_curve(axes, words, is_crowded=is_crowded)
@@ -105,8 +104,9 @@ def _draw_curve(axes: Axes, words: tuple[ExplainedWord, ...], *, is_crowded: boo
     axes.plot(places, values, "o-", color=_INK, markersize=3.5, linewidth=1.2, clip_on=False)
     axes.set(xlim=(-0.5, len(words) - 0.5), ylim=(0, 1), yticks=[0, 0.5, 1])
     axes.set_ylabel("grounding, 1 − β")
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-    axes.set_xticks(places, map(_name, words), size=min(8, 300 / len(words)), **slant)
+    axes.set_xticks(places, map(_name, words), size=min(8, 300 / len(words)))
+    for label in axes.get_xticklabels() if is_crowded else ():
+        label.set(rotation=45, ha="right", rotation_mode="anchor")
     axes.grid(axis="y", linewidth=0.4, color="#dddddd")
     axes.tick_params(length=2, color=_GREY)
     axes.spines[["top", "right"]].set_visible(False)

@@ -17,9 +17,12 @@ def row_table(rows: Sequence[Row]) -> str:
 
 def word_table(explanation: Explanation) -> str:
     """A word that the model does not know is in brackets."""
-    rows = [
-        {"word": word.word if word.is_known else f"[{word.word}]", "probability": word.probability}
-        | ({} if word.grounding is None else {"grounding": word.grounding})
+    rows: list[Row] = [
+        {
+            "word": word.word if word.is_known else f"[{word.word}]",
+            "probability": word.probability,
+            **({} if word.grounding is None else {"grounding": word.grounding}),
+        }
         for word in explanation.words
     ]
     return f"{explanation.text}\n\n{row_table(rows)}"
