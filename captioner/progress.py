@@ -27,5 +27,5 @@ def progress(
         disable=None,
         leave=False,
         dynamic_ncols=True,
-        smoothing=0.05,
+        smoothing=0,
     )

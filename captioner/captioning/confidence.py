@@ -14,7 +14,7 @@ from captioner.captioning.search import Sentence
 from captioner.runtime.graphs import Floats
 
 _PROTOTYPES, _PICTURES_EACH, _ROUNDS = 256, 8, 8
-_FLAT = 3.0  # a picture whose pixels vary by less than this, of 255, is as good as blank
+_FLAT = 2.0  # a picture whose steps in brightness vary by less than this, of 255, is all but blank
 
 
 def confidence(sentence: Sentence, familiarity: float) -> float:
@@ -36,7 +36,8 @@ def familiarities(
     pixels: Sequence[NDArray[np.uint8]], pooled: Floats, prototypes: Floats | None
 ) -> list[float]:
     """From 0 to 1 for each picture: its cosine with the nearest prototype, and 0 if it is blank."""
-    detail = np.array([picture[::8, ::8].std((0, 1)).max() / _FLAT for picture in pixels])
+    coarse = np.array([picture[::4, ::4] for picture in pixels]).mean(-1)  # [pictures, y, x]
+    detail = np.maximum(*(np.diff(coarse, axis=axis).std((1, 2)) for axis in (1, 2))) / _FLAT
     nearness = 1.0
     if prototypes is not None:  # einsum, since a matrix product would start threads of its own
         nearness = np.einsum("pg,kg->pk", _unit(pooled), prototypes).max(1)

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import warnings
 
 import click
 
@@ -51,6 +52,8 @@ def cli() -> None:
     Example:
       captioner caption photos -o captions.json
     """
+    # Pillow warns of odd metadata without naming the file. What matters is reported by name.
+    warnings.filterwarnings("ignore", module="PIL")
     logger = logging.getLogger("captioner")
     logger.handlers = [_Messages()]
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)

@@ -26,8 +26,9 @@ from captioner.cli.shared import coco_options, json_option, runtime_options
 @click.option("--limit", type=int, help="A trial on this many training pictures.")
 @click.option(
     "--images",
+    multiple=True,
     type=click.Path(exists=True, path_type=Path),
-    help="Where the pictures are, if not beside the annotations.",
+    help="Where the pictures are, if not beside the annotations. Repeat it for each DATA in turn.",
 )
 @click.option(
     "--extra",

@@ -55,7 +55,7 @@ def load_picture(source: PictureSource, at_least: int) -> Picture:
         if isinstance(source, Image.Image):
             return _as_shown(source.copy(), at_least)
         with source.open("rb") as file:
-            return _as_shown(_open(file), at_least)
+            return _as_shown(open_picture(file), at_least)
     except UnidentifiedImageError as error:
         raise PictureError(source, "not a picture in a known format") from error
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
@@ -64,7 +64,8 @@ def load_picture(source: PictureSource, at_least: int) -> Picture:
         raise PictureError(source, getattr(error, "strerror", None) or str(error)) from error
 
 
-def _open(file: IO[bytes]) -> Image.Image:
+def open_picture(file: IO[bytes]) -> Image.Image:
+    """Read the header only."""
     start = file.read(12)
     if not start:
         raise ValueError("the file is empty")

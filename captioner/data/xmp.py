@@ -73,11 +73,11 @@ def read_packet(packet: bytes) -> Texts:
 
 def read_embedded(picture: str | os.PathLike[str]) -> Texts:
     """The texts in a picture's XMP, else its IPTC or EXIF description. No pixel is decoded."""
-    from captioner.data.pictures import _open
+    from captioner.data.pictures import open_picture
 
     # A picture that cannot be opened has no description; whoever wants its pixels names it.
     with suppress(Exception), Path(picture).open("rb") as file:
-        image, texts = _open(file), Texts()
+        image, texts = open_picture(file), Texts()
         with suppress(XmpError):
             texts = read_packet(image.info.get("xmp") or b"")
         with suppress(Exception):

@@ -84,6 +84,8 @@ class FeatureCache:
                 if isinstance(row, PictureError):
                     failed[key] = row
                 else:
+                    if key == missing[0][0]:
+                        self._store.require_room(len(row) * len(missing))
                     unsaved.append((key, row))
                 if len(unsaved) == 256:
                     self._store.put(unsaved)

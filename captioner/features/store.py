@@ -1,5 +1,6 @@
 """Vectors on disk by key, shared between runs and processes, and whole after a kill."""
 
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterable, Sequence
@@ -35,6 +36,15 @@ class Store:
         """[keys, width], for keys that are all present."""
         joined = bytearray().join(self.get(key) or b"" for key in keys)
         return np.frombuffer(joined, np.float16).reshape(len(keys), -1)
+
+    def require_room(self, size: int) -> None:
+        """Fail now, not hours later, if `size` more bytes will not fit."""
+        free = shutil.disk_usage(self.path).free
+        if size > free:
+            raise CaptionerError(
+                f"The features need {size / 1e9:.1f} GB in {self.path.parent}, which has "
+                f"{free / 1e9:.1f} GB free. CAPTIONER_CACHE moves the cache."
+            )
 
     def put(self, items: Iterable[tuple[bytes, bytes]]) -> None:
         self._write("INSERT OR REPLACE INTO items VALUES (?, ?)", list(items))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -62,7 +63,7 @@ def train(
     epochs: int | None = None,
     seed: int | None = None,
     limit: int | None = None,
-    images: AnyPath | None = None,
+    images: AnyPath | Sequence[AnyPath] = (),
     extra: Sequence[AnyPath] = (),
     data_folder: Path | None = None,
     mirror: str | None = None,
@@ -70,22 +71,26 @@ def train(
     precision: Precision = "auto",
     encoder_folder: Path | None = None,
 ) -> TrainingResult:
-    """Train a model into the folder `out`, or go on with the run that is there."""
+    """Train a model into the folder `out`, or go on with the run that is there.
+
+    `images` says where the pictures are for each set of `data` and then of `extra`, in order.
+    """
     parent = None if start_from is None else ModelFile.load(start_from)
-    sources = [data] if isinstance(data, str | os.PathLike) else data
+    sources, folders = ([x] if isinstance(x, str | os.PathLike) else x for x in (data, images))
+    if len(folders) > len(sources) + len(extra):
+        raise UsageError("There are more folders of pictures than data sets.")
     named = recipe or _usual_recipe(arch, parent, sources)
     resolved = _resolve(named, arch, parent, epochs, seed)
     runtime = RuntimeOptions(device, precision, encoder_folder)
     folder = RunFolder(Path(out))
-    pictures = None if images is None else Path(images)
-    load = partial(
-        load_dataset, images=pictures, limit=limit, data_folder=data_folder, mirror=mirror
-    )
+    load = partial(load_dataset, limit=limit, data_folder=data_folder, mirror=mirror)
     with (
         join_team(choose_device(device)) as team,
         folder.locked() if team.leads else nullcontext(),
     ):
-        sets, extra_sets = ([load(os.fspath(path)) for path in x] for x in (sources, extra))
+        paths = zip_longest(map(os.fspath, [*sources, *extra]), map(Path, folders))
+        loaded = [load(path, images=pictures) for path, pictures in paths]
+        sets, extra_sets = loaded[: len(sources)], loaded[len(sources) :]
         corpus = build_corpus(sets, extra_sets, resolved.seed)
         if resolved.arch in MATCHING_ARCHS:
             phrases = {

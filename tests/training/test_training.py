@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -105,3 +106,21 @@ def test_confidence_is_low_on_blank_and_unfamiliar_pictures(tiny_model, shapes):
     pictures = [shapes.parent / "0.png", Image.fromarray(noise), Image.new("RGB", (9, 9), "red")]
     known, strange, blank = (c.confidence for c in Captioner(tiny_model).caption_all(pictures))
     assert 1 >= known > strange >= blank == 0
+
+
+def test_several_sets_each_take_their_own_pictures(run, shapes, tmp_path, caplog):
+    (tmp_path / "elsewhere").mkdir()
+    copy = write_shapes(tmp_path / "elsewhere").rename(tmp_path / "copy.json")
+    copy.write_text(copy.read_text().replace('"test"', '"train"'))
+    with caplog.at_level("INFO", "captioner"):
+        run([copy, shapes], images=tmp_path / "elsewhere")
+    # The four pictures that the second set tests on are kept out of the first set's training.
+    assert "48 to train, 8 to validate, 4 to test" in caplog.text
+
+
+def test_too_little_disk_for_the_features_is_said_at_once(run, tmp_path, monkeypatch):
+    data = write_shapes(tmp_path)
+    Image.new("RGB", (9, 9), (1, 2, 3)).save(tmp_path / "0.png")
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=10))
+    with pytest.raises(CaptionerError, match="The features need"):
+        run(data)
