@@ -133,7 +133,7 @@ def mentions(tokens: Sequence[str]) -> list[Mention]:
 
 def class_named(category: str) -> str | None:
     """COCO's spelling of a category, which some files give as `motorbike` or `tvmonitor`."""
-    return _classes_by_name().get(category.lower().replace("_", " ")) or None
+    return _classes_by_name().get(category.strip().lower().replace("_", " ")) or None
 
 
 def _only_describes(word: str, following: Sequence[str]) -> bool:

@@ -58,7 +58,7 @@ class _File(msgspec.Struct):
 def read_instances(path: Path) -> list[PictureObjects]:
     """Every picture in the file. Objects of other than COCO's 80 classes are left out."""
     try:
-        file = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=_File)
+        file = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=_File, strict=False)
     except OSError as error:
         raise CaptionerError(f"{path}: {error.strerror}") from error
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

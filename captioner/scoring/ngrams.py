@@ -51,7 +51,7 @@ def expand(offsets: Integers, runs: Integers) -> tuple[Integers, Integers]:
 
 def ranges(starts: Integers, sizes: Integers) -> Integers:
     """`range(start, start + size)` for each start and size, end to end."""
-    shifts = np.repeat(starts + sizes - np.cumsum(sizes), sizes)
+    shifts: Integers = np.repeat(starts + sizes - np.cumsum(sizes), sizes)
     return shifts + np.arange(len(shifts))
 
 

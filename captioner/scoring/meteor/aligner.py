@@ -64,8 +64,9 @@ def align(matches: Matches, candidate_lengths: Integers, reference_lengths: Inte
     per_gain = int(reference_lengths.max()) + 1
     per_pair = per_gain * (2 * per_gain + int(candidate_lengths.max()))
     pairs = np.arange(count)
-    costs = (pairs + 1) * per_pair - per_gain
-    distances, reaches = np.zeros((2, count), np.int64)
+    costs: Integers = (pairs + 1) * per_pair - per_gain
+    distances: Integers = np.zeros(count, np.int64)
+    reaches: Integers = np.zeros(count, np.int64)
     ends = np.full(count, _NO_CHUNK)  # in the candidate, of the chunk that is open
     lanes = int(candidate_lengths.max()) // 64 + 2
     used = np.zeros(count * lanes, np.uint64)  # (paths x lanes,) the candidate words that are taken

@@ -66,7 +66,7 @@ def cached_index(table: Path, name: str) -> NDArray[np.int32]:
 
 def _index(table: Path) -> NDArray[np.int32]:
     logger.info("Indexing METEOR's paraphrases for later runs.")
-    sources, targets = np.concatenate(list(_hashed_entries(table)), axis=1)
+    sources, targets = map(np.asarray, np.concatenate(list(_hashed_entries(table)), axis=1))
     hashes = np.concatenate([sources, targets])
     hashes.sort()
     hashes = hashes[np.append(True, hashes[1:] != hashes[:-1])]
@@ -80,14 +80,17 @@ def _index(table: Path) -> NDArray[np.int32]:
 
 def _hashed_entries(table: Path) -> Iterator[Hashes]:
     """(2, entries) blocks. An entry is three lines: a probability, a phrase and its paraphrase."""
+    from tqdm import tqdm
+
     from captioner.progress import progress
 
     known = WordHashes({"\n": 0})
     powers = MULTIPLIER ** np.arange(64, dtype=np.uint64)
+    bar: tqdm[None] = progress(label="Paraphrases", unit="B", total=table.stat().st_size)
     with (
         table.open("rb") as raw,
         gzip.open(raw, "rt", encoding="utf-8", newline="\n") as file,
-        progress(label="Paraphrases", unit="B", total=table.stat().st_size) as bar,
+        bar,
     ):
         while lines := list(islice(file, 3 * _ENTRIES_A_BLOCK)):
             del lines[::3]
