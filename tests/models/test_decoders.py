@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -73,3 +75,27 @@ def test_only_the_adaptive_model_has_a_sentinel(arch, places):
     weights = random_decoder(arch)(*map(torch.tensor, (*random_features(3), WORDS))).attention
     torch.testing.assert_close(weights.sum(-1), torch.full((3, 2, 5), float(places > 0)))
     assert weights.shape[-1] == places
+
+
+@pytest.mark.parametrize("arch", ["adaptive", "spatial"])
+def test_a_skipped_cell_gets_no_attention(arch):
+    decoder = random_decoder(arch)
+    decoder.settings = replace(decoder.settings, skips_last_cell=True)
+    weights = decoder(*map(torch.tensor, (*random_features(3), WORDS))).attention
+    assert weights[..., :3].all()
+    assert not weights[..., 3].any()
+
+
+def test_the_pooled_vector_is_hidden_only_in_training_and_only_beside_a_grid():
+    decoder = random_decoder()
+    decoder.settings = replace(decoder.settings, pooled_dropout=0.5)
+    grid, pooled = map(torch.tensor, random_features(400))
+
+    def share_hidden(grid):
+        (*_, likeness), _ = decoder.start(grid, pooled)
+        return (likeness == 0).all(1).float().mean().item()
+
+    assert share_hidden(grid) == 0
+    decoder.train()
+    assert share_hidden(grid) == pytest.approx(0.5, abs=0.1)
+    assert share_hidden(grid[:, :0]) == 0
