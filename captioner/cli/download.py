@@ -45,3 +45,22 @@ def coco(as_json: bool, **options: Any) -> None:
     else:
         counts = ", ".join(f"{count:,} {split}" for split, count in result.pictures.items())
         click.echo(f"COCO is ready in {result.folder}: {counts}.")
+
+
+@download.command()
+@click.option("--text", is_flag=True, help="Also the text tower (408 MB), for training and search.")
+@json_option
+def encoder(text: bool, as_json: bool) -> None:
+    """Fetch the CLIP encoder (153 MB), and print where its files are.
+
+    For another machine, copy them into one folder and name it with CAPTIONER_ENCODER.
+
+    \b
+    Example:
+      captioner download encoder --text
+    """
+    from captioner.data.encoder_files import CLIP, CLIP_TEXT_FILES, VISION_FILE, encoder_file
+
+    files = {VISION_FILE: CLIP.sha256} | (CLIP_TEXT_FILES if text else {})
+    paths = [str(encoder_file(CLIP.name, name, sha256, None)) for name, sha256 in files.items()]
+    click.echo(json.dumps({"files": paths}) if as_json else "\n".join(paths))
