@@ -16,9 +16,10 @@ def read_annotations(path: Path | zipfile.Path) -> list[Entry]:
     `path` is an annotation file, or a folder with metadata files or with sidecars.
     """
     if isinstance(path, Path) and path.is_dir():
+        from captioner.data.annotations.entities import is_entities, read_entities
         from captioner.data.annotations.folder import read_folder
 
-        entries = read_folder(path)
+        entries = read_entities(path) if is_entities(path) else read_folder(path)
     else:
         entries = read_file(path)
     if not any(entry.captions for entry in entries):
