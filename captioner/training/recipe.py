@@ -80,9 +80,12 @@ class Stage(_Table, frozen=True, kw_only=True):
     extra_epochs: Annotated[int, Meta(ge=0)] = 2
     label_smoothing: Share = 0.0
     samples: Annotated[int, Meta(ge=2, le=100)] = 5
+    samples_from: Literal["beam", "random"] = "beam"
     min_references: Count = 2
     # For the models that match words to pictures:
     min_captions: Count = 1
+    captions_a_step: Count = 2
+    text_to_picture_weight: Rate = 1.5
     margin: Rate = 0.05
     structure_weight: Rate = 0.0
     negatives: Count = 50

@@ -1,4 +1,4 @@
-"""Self-critical training (Rennie et al., 2017), with the other samples' mean as the baseline."""
+"""Self-critical training (Rennie et al., 2017), with the other candidates' mean as baseline."""
 
 from functools import cached_property
 
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from captioner.captioning.rules import Rules
-from captioner.captioning.search import sample
+from captioner.captioning.search import Sentence, beam_search, sample
 from captioner.data.model_file import ModelFile
 from captioner.data.tokenizer import tokenize
 from captioner.runtime.decoder import DecoderRunner
@@ -28,7 +28,7 @@ def _reward_tokens(text: str) -> list[str]:
 
 
 class SelfCritical(CaptionObjective):
-    """An example is one picture, for which several captions are drawn and rewarded by CIDEr-D."""
+    """An example is one picture, for which several captions are written and rewarded by CIDEr-D."""
 
     def __init__(self, model: ModelFile, inputs: Inputs, corpus: Corpus, stage: Stage) -> None:
         super().__init__(model, inputs, corpus, stage)
@@ -49,7 +49,7 @@ class SelfCritical(CaptionObjective):
         return None
 
     def train(self, mode: bool = True) -> "SelfCritical":
-        """No dropout: the gradient must be that of the policy which drew the captions."""
+        """No dropout: the gradient must be that of the policy which wrote the captions."""
         return super().train(False)
 
     def plan(self, epoch: int, random: np.random.Generator) -> list[Ints]:
@@ -60,14 +60,7 @@ class SelfCritical(CaptionObjective):
     def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
         count = self.stage.samples
         grid, pooled = self.inputs([self._items[example] for example in examples], seeds)
-        runner = DecoderRunner.of_module(self.network, str(pooled.device))
-        drawn = sample(
-            runner.begin(Features(grid, pooled)),
-            [np.random.default_rng([seed, 1]) for seed in seeds],
-            self._rules,
-            max_length=self.max_length,
-            count=count,
-        )
+        drawn = self._candidates(Features(grid, pooled), seeds)
         # Autocast keeps its copies of the weights, and those made above would carry no gradient.
         torch.clear_autocast_cache()
 
@@ -79,3 +72,16 @@ class SelfCritical(CaptionObjective):
         losses, _, _ = word_losses(self.network, grid, pooled, targets)  # [P, K, T]
         loss = (losses.sum(-1) * losses.new_tensor(advantages)).sum() / count
         return loss, {"reward": float(rewards.mean(1).sum())}
+
+    def _candidates(self, features: Features, seeds: list[int]) -> list[list[Sentence]]:
+        """The beam's best teach more than random draws: they are the choices that decoding has."""
+        count, limit = self.stage.samples, self.max_length
+        runner = DecoderRunner.of_module(self.network, str(self.network.word_bias.device))
+        steps = runner.begin(features)
+        if self.stage.samples_from == "random":
+            generators = [np.random.default_rng([seed, 1]) for seed in seeds]
+            return sample(steps, generators, self._rules, max_length=limit, count=count)
+        best = beam_search(
+            steps, len(seeds), self._rules, max_length=limit, width=count, n_best=count
+        )
+        return [(found * count)[:count] for found in best]  # a tiny vocabulary may have too few

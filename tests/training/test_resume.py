@@ -27,6 +27,7 @@ encoder_learning_rate = 1e-3
 
 [[stages]]
 objective = "self-critical"
+samples_from = "random"
 epochs = 2
 """
 MODEL = TINY_RECIPE.partition("[[stages]]")[0]
