@@ -17,9 +17,10 @@ lint: $(VENV)/.has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# PHOTOS names a folder of at least 400 full-size photos. Without it they are made from examples/.
+# PHOTOS names a folder of 400 or more full-size photos, and CAPTIONS a COCO captions file.
+# Without them the input is generated.
 bench: $(VENV)/.has-bench
-	$(BIN)/python -m benchmarks $(if $(PHOTOS),--photos "$(PHOTOS)")
+	$(BIN)/python -m benchmarks $(if $(PHOTOS),--photos "$(PHOTOS)") $(if $(CAPTIONS),--annotations "$(CAPTIONS)")
 
 $(VENV)/.has-%: pyproject.toml
 	test -d $(BIN) || $(PYTHON) -m venv $(VENV)
