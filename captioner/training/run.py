@@ -92,6 +92,8 @@ def train(
         loaded = [load(path, images=pictures) for path, pictures in paths]
         sets, extra_sets = loaded[: len(sources)], loaded[len(sources) :]
         corpus = build_corpus(sets, extra_sets, resolved.seed)
+        if not (recipe or limit) and named == "default" and corpus.is_small:
+            resolved = _resolve("fine-tune", arch, parent, epochs, seed)  # many short epochs
         if resolved.arch in MATCHING_ARCHS:
             phrases = {
                 example.picture: read_phrases(Path(path), example.name)

@@ -1,0 +1,54 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.numpy import load_file, save_file
+
+from captioner import CaptionerError
+from captioner.data.model_file import ModelFile
+from captioner.runtime.teacher_forcing import pad, word_losses
+from captioner.runtime.torch_decoder import load_decoder
+
+# Written by version 0.1.0. Never replace it: every later version has to open this very file.
+FORMAT_1 = Path(__file__).with_name("format-1.safetensors")
+
+
+def test_format_1_opens_and_predicts_what_it_did():
+    model = ModelFile.load(FORMAT_1)
+    words = model.vocabulary.encode("an orange square")
+    grid, pooled = torch.linspace(-1, 1, 64).view(1, 4, 16), torch.linspace(-1, 1, 96)[None]
+    losses, _, _ = word_losses(load_decoder(model), grid, pooled, pad([words], 9)[None])
+    assert losses.flatten().tolist() == pytest.approx(
+        [0.00138, 0.08977, 0.00002, 0.67974], abs=1e-4
+    )
+    assert model.vocabulary.decode(words) == "an orange square"
+    assert model.projection.grid_basis.shape == (96, 16)
+
+
+def test_saving_again_changes_nothing(tmp_path):
+    ModelFile.load(FORMAT_1).save(tmp_path / "model.safetensors")
+    assert ModelFile.load(tmp_path).digest == ModelFile.load(FORMAT_1).digest
+
+
+def test_a_file_cut_anywhere_gets_a_clear_error(tmp_path):
+    whole = FORMAT_1.read_bytes()
+    for length in [0, *np.random.default_rng(0).integers(len(whole), size=50)]:
+        (tmp_path / "cut").write_bytes(whole[:length])
+        with pytest.raises(CaptionerError, match="cut off"):
+            ModelFile.load(tmp_path / "cut")
+
+
+@pytest.mark.parametrize(
+    ("metadata", "message"),
+    [
+        (None, "not written by captioner"),
+        ({"captioner": json.dumps({"format": 2})}, "format 2.*Upgrade"),
+        ({"captioner": json.dumps({"format": 1})}, "not a model file"),
+    ],
+)
+def test_a_foreign_or_newer_file_is_refused(tmp_path, metadata, message):
+    save_file(load_file(FORMAT_1), tmp_path / "other", metadata)
+    with pytest.raises(CaptionerError, match=message):
+        ModelFile.load(tmp_path / "other")
