@@ -79,7 +79,7 @@ def require_attention(model: ModelFile, decoder: DecoderRunner) -> bool:
     steps.step(np.full((1, 1), END))
     if not steps.attention.shape[-1]:
         raise CaptionerError(
-            f"A {model.header.arch} model has no attention: it sees the picture once, as a whole. "
+            f"The {model.header.arch} model has no attention: it sees the picture once, whole. "
             "Use an adaptive, spatial, soft or hard model."
         )
     if not settings.get("has_seen_grids", True):

@@ -27,7 +27,7 @@ def evaluate_grounding(job: Job) -> Evaluation:
     has_sentinel = require_attention(model, DecoderRunner.of_file(model, "cpu"))
     if not (has_sentinel or job.instances):
         raise UsageError(
-            f"A {model.header.arch} model has no sentinel, and so no grounding probability. "
+            f"The {model.header.arch} model has no sentinel, and so no grounding probability. "
             "With --instances its attention is measured as a localizer."
         )
     instances = read_instances(job.instances) if job.instances else None
