@@ -1,5 +1,6 @@
 """Knowing When to Look (Lu, Xiong, Parikh and Socher, 2017). Shapes are named in decoder.py."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import torch
@@ -96,6 +97,16 @@ class Adaptive(Decoder):
             self.output(mixed) + self.likeness_gate(history).sigmoid() * likeness[:, None, None]
         )
         return Reading(output, weights, (hidden, cell))
+
+    @torch.no_grad()
+    def end_pooled_dropout(self) -> None:
+        """Scale the pooled vector to its mean strength, at which the model uses it and the grid.
+
+        Under the dropout it learns to look only when the pooled vector is missing.
+        """
+        for layer in (self.picture, self.likeness):
+            layer.weight *= 1 - self.settings.pooled_dropout
+        self.settings = replace(self.settings, pooled_dropout=0.0)
 
     def _adopt_word_basis(self, basis: Tensor) -> None:
         if len(basis) == self.settings.pooled:

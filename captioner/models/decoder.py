@@ -97,6 +97,9 @@ class Decoder(nn.Module, ABC):
             self.embedding.weight[:, :kept] = centred @ basis
             self._adopt_word_basis(basis)
 
+    def end_pooled_dropout(self) -> None:
+        """For a decoder that was sometimes trained without its pooled vector."""
+
     def _adopt_word_basis(self, basis: Tensor) -> None:
         """For a decoder that can use the map [width, E] from word vectors to its embedding."""
 

@@ -1,10 +1,12 @@
 """What the two captioning objectives share: their data, and validation by writing captions."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import cached_property
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.writer import Writer
@@ -16,7 +18,7 @@ from captioner.runtime.graphs import Ints
 from captioner.runtime.teacher_forcing import pad, word_losses
 from captioner.runtime.torch_decoder import load_decoder
 from captioner.scoring.scorer import Scorer
-from captioner.training.corpus import Corpus, Item
+from captioner.training.corpus import Corpus, Item, with_pictures
 from captioner.training.inputs import Inputs
 from captioner.training.objective import Objective, Validation
 from captioner.training.recipe import Stage
@@ -29,9 +31,20 @@ class CaptionObjective(Objective):
     network: Decoder
 
     def __init__(self, model: ModelFile, inputs: Inputs, corpus: Corpus, stage: Stage) -> None:
-        super().__init__(model, load_decoder(model), inputs, stage)
+        decoder = load_decoder(model)
+        if stage.end_pooled_dropout:
+            decoder.end_pooled_dropout()
+            model = ModelFile(
+                replace(model.header, settings=asdict(decoder.settings)), model.tensors
+            )
+        super().__init__(model, decoder, inputs, stage)
         self.corpus = corpus
         self.max_length = model.header.habits.max_length
+
+    def obstacle(self) -> str | None:
+        if not (self.stage.text_share or with_pictures(self.corpus.train)):
+            return "it needs pictures"
+        return None
 
     def kinds(self, items: Sequence[Item], epoch: int, random: np.random.Generator) -> list[Ints]:
         """The places of the `items` that this epoch uses, shuffled: with pictures, and without."""

@@ -44,7 +44,7 @@ def first_model(
         dropout=recipe.model.dropout,
         has_seen_grids=bool(with_pictures(corpus.train) or (old and old.settings.has_seen_grids)),
         skips_last_cell=old.settings.skips_last_cell if old else encoder == CLIP,
-        pooled_dropout=recipe.model.pooled_dropout,
+        pooled_dropout=old.settings.pooled_dropout if old else recipe.model.pooled_dropout,
     )
     torch.manual_seed(recipe.seed)
     decoder = DECODERS[recipe.arch](settings)

@@ -82,6 +82,8 @@ class Stage(_Table, frozen=True, kw_only=True):
     samples: Annotated[int, Meta(ge=2, le=100)] = 5
     samples_from: Literal["beam", "random"] = "beam"
     min_references: Count = 2
+    reference_weight: Rate = 0.05
+    end_pooled_dropout: bool = False
     # For the models that match words to pictures:
     min_captions: Count = 1
     captions_a_step: Count = 2

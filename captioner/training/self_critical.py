@@ -1,4 +1,4 @@
-"""Self-critical training (Rennie et al., 2017), with the other candidates' mean as baseline."""
+"""Self-critical training (Rennie et al., 2017), with the candidates' mean as the baseline."""
 
 from functools import cached_property
 
@@ -35,7 +35,9 @@ class SelfCritical(CaptionObjective):
         self._items = [
             item
             for item in corpus.train
-            if len(item.captions) >= stage.min_references and not item.is_extra
+            if len(item.captions) >= stage.min_references
+            and not item.is_extra
+            and (item.picture is not None or stage.text_share)
         ]
         self._rules = Rules(model.vocabulary, model.header.habits)
 
@@ -59,7 +61,8 @@ class SelfCritical(CaptionObjective):
 
     def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
         count = self.stage.samples
-        grid, pooled = self.inputs([self._items[example] for example in examples], seeds)
+        items = [self._items[example] for example in examples]
+        grid, pooled = self.inputs(items, seeds)
         drawn = self._candidates(Features(grid, pooled), seeds)
         # Autocast keeps its copies of the weights, and those made above would carry no gradient.
         torch.clear_autocast_cache()
@@ -67,11 +70,27 @@ class SelfCritical(CaptionObjective):
         sentences = [sentence.words for draws in drawn for sentence in draws]
         tokens = [_reward_tokens(self.model.vocabulary.decode(words)) for words in sentences]
         rewards = self._cider.score(tokens, examples.repeat(count).tolist()).reshape(-1, count)
-        advantages = (rewards - rewards.mean(1, keepdims=True)) * count / (count - 1)  # [P, K]
-        targets = pad(sentences, self.max_length).reshape(len(examples), count, -1)
-        losses, _, _ = word_losses(self.network, grid, pooled, targets)  # [P, K, T]
-        loss = (losses.sum(-1) * losses.new_tensor(advantages)).sum() / count
-        return loss, {"reward": float(rewards.mean(1).sum())}
+        # One reference rides along with each picture's candidates, as the last of K + 1.
+        encode = self.model.vocabulary.encode
+        rows = [
+            words
+            for item, draws, seed in zip(items, drawn, seeds, strict=True)
+            for words in [
+                *(x.words for x in draws),
+                encode(item.captions[seed % len(item.captions)]),
+            ]
+        ]
+        targets = pad(rows, self.max_length).reshape(len(items), count + 1, -1)
+        losses = word_losses(self.network, grid, pooled, targets)[0].sum(-1)  # [P, K + 1]
+        written, reference = losses[:, :-1], losses[:, -1]
+
+        # Random draws stand for equal shares. The beam's count by their probabilities, so that one
+        # which has already lost is not pushed down for ever.
+        shares = (-written.detach() * (self.stage.samples_from == "beam")).softmax(1)
+        gains = losses.new_tensor(rewards)
+        advantages = gains - (shares * gains).sum(1, keepdim=True)
+        loss = (shares * advantages * written).sum() + self.stage.reference_weight * reference.sum()
+        return loss, {"reward": float((shares * gains).sum())}
 
     def _candidates(self, features: Features, seeds: list[int]) -> list[list[Sentence]]:
         """The beam's best teach more than random draws: they are the choices that decoding has."""

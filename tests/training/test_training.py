@@ -7,7 +7,7 @@ from PIL import Image
 
 from captioner import Captioner, CaptionerError
 from captioner.data.model_file import ModelFile
-from tests.toys import COLOURS, write_shapes
+from tests.toys import COLOURS, TINY_RECIPE, write_shapes
 
 
 def metrics(result):
@@ -124,3 +124,21 @@ def test_too_little_disk_for_the_features_is_said_at_once(run, tmp_path, monkeyp
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=10))
     with pytest.raises(CaptionerError, match="The features need"):
         run(data)
+
+
+def test_a_stage_can_end_the_pooled_dropout(run, tmp_path):
+    recipe = tmp_path / "two.toml"
+    recipe.write_text(f"{TINY_RECIPE}\n[[stages]]\nend_pooled_dropout = true\nlearning_rate = 0")
+    stages = run(recipe=recipe, epochs=3).model.with_name("stages")
+    before, after = (ModelFile.load(stages / f"{n}-best.safetensors") for n in (1, 2))
+    assert [model.header.settings["pooled_dropout"] for model in (before, after)] == [0.5, 0]
+    name = "network.picture.weight"
+    np.testing.assert_array_equal(after.tensors[name], before.tensors[name] / 2)
+
+
+def test_self_critical_training_raises_the_reward(run, tmp_path):
+    recipe = tmp_path / "two.toml"
+    stage = 'objective = "self-critical"\nlearning_rate = 0.01\nreference_weight = 0\nepochs = 8'
+    recipe.write_text(f"{TINY_RECIPE.replace('= 15', '= 2')}\n[[stages]]\n{stage}\npatience = 8")
+    rewards = [row["reward"] for row in metrics(run(recipe=recipe, epochs=None)) if "reward" in row]
+    assert rewards[-1] > 1.2 * rewards[0]
