@@ -1,7 +1,6 @@
 """Trains the six captioners alike on Flickr8k, and measures them and the papers' claims."""
 
 import argparse
-import json
 from pathlib import Path
 
 from captioner import CaptionOptions, Report, evaluate, train
@@ -18,6 +17,7 @@ RECIPE = Recipe(
     model=ModelRecipe(hidden=512, embedding=256, attention=128, dropout=0.3, pooled_dropout=0.5),
     stages=(Stage(epochs=5, batch_size=128, learning_rate=2e-3, weight_decay=0.1),),
 )
+ENSEMBLE = ("adaptive", "hard", "show-tell")  # an LSTM from each of three papers
 GALLERY = 100
 
 
@@ -44,11 +44,6 @@ def show_comparison(title: str, report: Report) -> None:
         for x in report.systems
     ]
     show([title, "BLEU-4", "CIDEr", "p, BLEU-4", "p, CIDEr", "Words"], rows)
-
-
-def validation_cider(run: Path) -> float:
-    lines = (run / "metrics.jsonl").read_text().splitlines()
-    return max(json.loads(line)["CIDEr"] for line in lines)
 
 
 def show_captioning(data: Path, runs: dict[str, Path]) -> None:
@@ -79,13 +74,14 @@ def show_captioning(data: Path, runs: dict[str, Path]) -> None:
     def compare(title: str, written: dict) -> None:
         show_comparison(title, score_captions(entries, written, metrics="bleu,cider"))
 
-    compare("Model", {name: captions[name] for name in ("`spatial`", "`adaptive`")})
+    compare(
+        "Model", {name: x for name, x in captions.items() if name in ("`spatial`", "`adaptive`")}
+    )
     for arch in ("show-tell", "adaptive"):
         beams = {"1": write([arch], 1), "3": systems[arch].captions, "20": write([arch], 20)}
         compare(f"Beam, `{arch}`", beams)
-    best = f"`{max(runs, key=lambda arch: validation_cider(runs[arch]))}`"
-    ensemble = write(list(runs), 3)
-    compare("Model", {f"{best}, the best on validation": captions[best], "all six": ensemble})
+    members = {f"`{arch}`": captions[f"`{arch}`"] for arch in ENSEMBLE}
+    compare("Model", {"the three together": write(list(ENSEMBLE), 3), **members})
 
 
 def show_retrieval(data: Path, runs: dict[str, Path]) -> None:
@@ -100,7 +96,7 @@ def show_retrieval(data: Path, runs: dict[str, Path]) -> None:
 
 def show_localization(data: Path, instances: Path, runs: dict[str, Path]) -> None:
     rows = []
-    for arch in ARCHS[2:]:
+    for arch in [arch for arch in runs if arch not in ("mrnn", "show-tell")]:
         [x] = evaluate(data, runs[arch], task="grounding", instances=instances).report.systems
         figures = (cell(x, key) for key in ("localization", "central_box", "gain"))
         rows.append([f"`{arch}`", str(x.scores["mentions"]), *figures])
