@@ -16,12 +16,17 @@ if TYPE_CHECKING:
     from captioner.captioning.options import CaptionOptions as CaptionOptions
     from captioner.captioning.pipeline import Caption as Caption
     from captioner.captioning.pipeline import Captioner as Captioner
+    from captioner.captioning.regions import RegionCaptioner as RegionCaptioner
     from captioner.data.annotations import read_annotations as read_annotations
     from captioner.data.datasets import download_coco as download_coco
     from captioner.data.pictures import PictureError as PictureError
     from captioner.errors import CaptionerError as CaptionerError
     from captioner.evaluation.job import Evaluation as Evaluation
     from captioner.evaluation.tasks import evaluate as evaluate
+    from captioner.matching.align import Aligner as Aligner
+    from captioner.matching.boxes import Region as Region
+    from captioner.matching.locate import Locator as Locator
+    from captioner.matching.search import Searcher as Searcher
     from captioner.outputs.caption_job import CaptionSummary as CaptionSummary
     from captioner.outputs.caption_job import caption_files as caption_files
     from captioner.outputs.explanation_figure import draw_explanation as draw_explanation
@@ -46,6 +51,11 @@ _HOMES = {
     "draw_explanation": "outputs.explanation_figure",
     "evaluate": "evaluation.tasks",
     "Evaluation": "evaluation.job",
+    "Aligner": "matching.align",
+    "Locator": "matching.locate",
+    "Region": "matching.boxes",
+    "RegionCaptioner": "captioning.regions",
+    "Searcher": "matching.search",
     "PictureError": "data.pictures",
     "Report": "scoring.report",
     "Scorer": "scoring.scorer",

@@ -8,11 +8,14 @@ import warnings
 import click
 
 from captioner import __version__
+from captioner.cli.align import align
 from captioner.cli.caption import caption
 from captioner.cli.download import download
 from captioner.cli.evaluate import evaluate
 from captioner.cli.explain import explain
+from captioner.cli.locate import locate
 from captioner.cli.score import score
+from captioner.cli.search import search
 from captioner.cli.train import train
 from captioner.errors import CaptionerError, UsageError
 
@@ -41,7 +44,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[caption, train, score, evaluate, explain, download],
+    commands=[caption, train, score, evaluate, explain, search, locate, align, download],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="captioner")

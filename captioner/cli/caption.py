@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ import click
 from captioner.cli.shared import json_option, runtime_options
 
 if TYPE_CHECKING:
+    from captioner.outputs.region_job import CaptionedRegions
     from captioner.outputs.results import Captioned
 
 
@@ -42,6 +44,12 @@ if TYPE_CHECKING:
     default=0.0,
     metavar="0..1",
     help="Leave out, and name, the pictures whose caption has a lower confidence.",
+)
+@click.option(
+    "--regions",
+    type=int,
+    metavar="N",
+    help="Caption up to N parts of each picture, with their boxes. -o FILE.png draws them.",
 )
 @json_option
 @click.option("--prefix", default="", help="Put this before each caption, such as a trigger word.")
@@ -85,6 +93,7 @@ def caption(paths: tuple[str, ...], as_json: bool, banned: tuple[str, ...], **fl
       captioner caption photo.jpg
       captioner caption photos -o captions.json
       captioner caption photos --sidecar txt --plain --prefix "sks,"
+      captioner caption photo.jpg --regions 5 -o regions.png
     """
     named = list(_with_standard_input(paths or ([] if sys.stdin.isatty() else ["-"])))
     if not (paths or named):
@@ -100,15 +109,18 @@ def caption(paths: tuple[str, ...], as_json: bool, banned: tuple[str, ...], **fl
         raise click.UsageError("--temperature and --seed need --sample.")
     printer = _Printer(as_json)
     is_quiet = (flags["output"] or flags["sidecar"]) and not as_json
+    job = partial(caption_files, on_result=None if is_quiet else printer.show)
+    if (regions := flags.pop("regions")) is not None:
+        from captioner.outputs.region_job import caption_regions
+
+        unused = {"sidecar": None, "existing": "skip", "min_confidence": 0}
+        if {name: flags.pop(name) for name in unused} != unused:
+            raise click.UsageError("--regions takes no --sidecar, --existing or --min-confidence.")
+        job = partial(caption_regions, count=regions, on_result=printer.show)
     # A request to end is as good as Ctrl-C: the output is written from what there is.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        summary = caption_files(
-            named,
-            options=options,
-            on_result=None if is_quiet else printer.show,
-            **flags,
-        )
+        summary = job(named, options=options, **flags)
         printer.begin()
     finally:
         signal.signal(signal.SIGTERM, before)
@@ -141,7 +153,7 @@ class _Printer:
             self._write("[")
         self._has_begun = True
 
-    def show(self, result: "Captioned") -> None:
+    def show(self, result: "Captioned | CaptionedRegions") -> None:
         comma = "," * self._has_begun
         self.begin()
         if self._as_json:

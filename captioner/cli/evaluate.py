@@ -15,7 +15,7 @@ _MOST_ROWS = 25
 @click.argument("data", type=click.Path())
 @click.option(
     "--task",
-    type=click.Choice(["captions", "retrieval", "grounding"]),
+    type=click.Choice(["captions", "retrieval", "grounding", "localization"]),
     default="captions",
     show_default=True,
     help="What to measure.",
@@ -25,7 +25,8 @@ _MOST_ROWS = 25
     "models",
     multiple=True,
     metavar="FILE",
-    help="A model file. Default: the shipped one. Repeat it for an ensemble.",
+    help="A model file, or search, locate, align or clip. Default: the shipped captioner or, for "
+    "localization, locate. Repeat it for an ensemble.",
 )
 @click.option("--split", metavar="NAME", help="Default: test, or else val, or else everything.")
 @click.option(
@@ -80,15 +81,17 @@ def evaluate(
     DATA is "coco", an annotation file, or a folder with sidecars or metadata.
 
     \b
-    captions   all of `score`'s metrics, perplexity, and the share of novel captions
-    retrieval  recall at 1, 5 and 10, and median rank, in both directions
-    grounding  how much the model looks for each word, and how well it finds objects
+    captions      all of `score`'s metrics, perplexity, and the share of novel captions
+    retrieval     recall at 1, 5 and 10, and median rank, in both directions
+    grounding     how much the model looks for each word, and how well it finds objects
+    localization  how well a matching model finds phrases, in the Flickr30k Entities layout
 
     \b
     Examples:
       captioner evaluate dataset_flickr8k.json --model run -o results.json
       captioner evaluate dataset_flickr8k.json --task retrieval --limit 200
       captioner evaluate coco --task grounding --instances instances_val2014.json
+      captioner evaluate flickr30k-entities --task localization
     """
     from captioner.captioning.options import CaptionOptions
     from captioner.evaluation import tasks

@@ -84,7 +84,9 @@ class ModelFile:
     @staticmethod
     def load(path: str | os.PathLike[str] = "default") -> "ModelFile":
         """Open a model file, the one in a run folder, or a shipped one by its name."""
-        path = Path(SHIPPED.get(path, path) if isinstance(path, str) else path)
+        if path == "default" or (path in SHIPPED and not Path(path).exists()):
+            path = SHIPPED[str(path)]
+        path = Path(path)
         path = path / "model.safetensors" if path.is_dir() else path
         if not path.is_file():
             raise CaptionerError(f"{path}: no such model file.")
@@ -120,7 +122,7 @@ class ModelFile:
         }
         metadata = {_KEY: msgspec.json.encode(self.header).decode()}
         if borrow_from:
-            theirs = ModelFile.load(borrow_from).tensors
+            theirs = ModelFile.load(SHIPPED[borrow_from]).tensors
             same = [x for x in tensors if x in theirs and np.array_equal(tensors[x], theirs[x])]
             loan = _Loan(borrow_from, same, tensor_digest({x: theirs[x] for x in same}))
             tensors = {name: value for name, value in tensors.items() if name not in same}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from captioner.data.annotations.entities import Phrase
 from captioner.errors import CaptionerError
 from captioner.matching.boxes import overlaps, rank_boxes
-from captioner.matching.snippets import DEFAULT_BONUS, viterbi
+from captioner.matching.snippets import DEFAULT_BONUS, region_scores, viterbi
 from captioner.matching.texts import WORD, ClipText, embed_texts, phrase_prompt
 from captioner.runtime.graphs import Floats
 from captioner.runtime.matcher import MatcherRunner, Regions
@@ -37,8 +37,8 @@ def localization_scores(
     for some, boxes, scores in zip(phrases, regions.boxes[places], each, strict=True):
         truth = np.array([phrase.box for phrase in some], np.float32)
         is_right = overlaps(truth, boxes) >= RIGHT_OVERLAP
-        reachable += is_right.any(1).tolist()
-        whole += (overlaps(truth, _WHOLE_PICTURE)[:, 0] >= RIGHT_OVERLAP).tolist()
+        reachable.append(is_right.any(1))
+        whole.append(overlaps(truth, _WHOLE_PICTURE)[:, 0] >= RIGHT_OVERLAP)
         for row, (order, is_new) in enumerate(zip(*rank_boxes(scores, boxes), strict=True)):
             hits = is_right[row, order[is_new]]
             ranks.append(1 + hits.argmax() if hits.any() else np.inf)
@@ -46,8 +46,8 @@ def localization_scores(
             by_text[phrase_prompt(some[row].text)].append((scores[row, order[is_new]], first_hit))
     return {f"R@{k}": float(np.mean(np.array(ranks) <= k)) for k in _CUTOFFS} | {
         "mAP": float(np.mean([average_precision(uses) for uses in by_text.values()])),
-        "upper_bound": float(np.mean(reachable)),
-        "whole_picture_R@1": float(np.mean(whole)),
+        "upper_bound": float(np.hstack(reachable).mean()),
+        "whole_picture_R@1": float(np.hstack(whole).mean()),
     }
 
 
@@ -71,10 +71,11 @@ def _box_scores(
     numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}
     parts, pending = embed_texts(runner, clip, list(numbers)), iter(texts)
     for some, vectors in zip(phrases, regions, strict=True):
-        rows = [parts.of(numbers[next(pending)]) @ vectors.T for _ in some]
+        read = [(phrase, parts.of(numbers[next(pending)])) for phrase in some]
         if runner.by_word:
-            rows = [_aligned(x, row, bonus) for x, row in zip(some, rows, strict=True)]
-        yield np.concatenate(rows)
+            yield np.concatenate([_aligned(x, region_scores(y, vectors), bonus) for x, y in read])
+        else:
+            yield np.concatenate([text for _, text in read]) @ vectors.T
 
 
 def _aligned(phrase: Phrase, scores: Floats, bonus: float) -> Floats:

@@ -11,8 +11,10 @@ from captioner.errors import UsageError
 from captioner.evaluation.captions import evaluate_captions
 from captioner.evaluation.grounding import THRESHOLD, evaluate_grounding
 from captioner.evaluation.job import Evaluation, Job
+from captioner.evaluation.matching_tasks import evaluate_localization, evaluate_matching
 from captioner.evaluation.retrieval import evaluate_retrieval
 from captioner.evaluation.split import Source
+from captioner.matching.models import UNTRAINED, job_of, open_model
 from captioner.runtime.options import Device, Precision, RuntimeOptions
 
 AnyPath = str | os.PathLike[str]
@@ -21,7 +23,9 @@ TASKS: dict[str, Callable[[Job], Evaluation]] = {
     "captions": evaluate_captions,
     "retrieval": evaluate_retrieval,
     "grounding": evaluate_grounding,
+    "localization": evaluate_localization,
 }
+_MATCHING_TASKS = {"retrieval": evaluate_matching, "localization": evaluate_localization}
 _DEFAULTS = CaptionOptions()
 
 
@@ -47,13 +51,13 @@ def evaluate(
         raise UsageError(f"No task is named {task!r}: {', '.join(TASKS)}.")
     if not 0 < threshold <= 1:
         raise UsageError(f"The threshold must be above 0 and at most 1, not {threshold}.")
-    if instances and task == "retrieval":
+    if instances and task in _MATCHING_TASKS:
         raise UsageError("--instances is for the tasks captions and grounding.")
     models = models or ("default",)
     names = [m.header.arch if isinstance(m, ModelFile) else os.fspath(m) for m in models]
     job = Job(
         name=" + ".join(names),
-        models=[m if isinstance(m, ModelFile) else ModelFile.load(m) for m in models],
+        models=[_open(model, task, encoder_folder) for model in models],
         source=Source(os.fspath(data), Path(images) if images else None, data_folder, mirror),
         split=split,
         limit=limit,
@@ -63,4 +67,16 @@ def evaluate(
         threshold=threshold,
         trained_on=Source(os.fspath(trained_on), None, data_folder, mirror) if trained_on else None,
     )
-    return TASKS[task](job)
+    if not any(map(job_of, job.models)):
+        return TASKS[task](job)
+    if task not in _MATCHING_TASKS or job.models[1:]:
+        raise UsageError("A matching model is measured alone, by --task retrieval or localization.")
+    return _MATCHING_TASKS[task](job)
+
+
+def _open(model: ModelSource, task: str, encoder_folder: Path | None) -> ModelFile:
+    if task == "localization":
+        return open_model(model, "locate", encoder_folder)
+    if model == UNTRAINED:
+        return open_model(model, "search", encoder_folder)
+    return model if isinstance(model, ModelFile) else ModelFile.load(model)

@@ -78,7 +78,7 @@ class TextEncoder(_Tower):
 
     def encode(self, sentences: Sequence[str]) -> Floats:
         """Unit vectors [sentences, 1024]."""
-        vectors = {}
+        vectors: dict[str, Floats] = {}
         for texts, numbers in self._batches(sentences):
             vectors.update(zip(texts, self._graph(numbers)[0], strict=True))
         return np.stack([vectors[text] for text in sentences])

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from captioner.data.english import DANGLING_WORDS
 from captioner.matching.texts import WORD
 from captioner.runtime.graphs import Floats, Ints
 
-DEFAULT_BONUS = 1.0
+DEFAULT_BONUS = 0.25
+_RANK_COST, _WHOLE_PICTURE_RANK = 0.35, 100
 
 
 class Snippet(NamedTuple):
@@ -16,6 +18,17 @@ class Snippet(NamedTuple):
     stop: int
     region: int
     score: float  # its words' mean
+
+
+def region_scores(words: Floats, regions: Floats) -> Floats:
+    """[words, R] from [words, J] and [R, J]: the whole picture, then boxes by their objectness.
+
+    Retrieval needs only a word's best score, which the whole picture or an odd scrap gives as well
+    as the thing itself. So regions are brought to one length, and the less likely ones pay a cost.
+    """
+    evened = regions / np.sqrt(np.square(regions).mean(1, keepdims=True) + 1e-9)
+    ranks = np.array([_WHOLE_PICTURE_RANK, *range(1, len(regions))], np.float32)
+    return np.asarray(words @ evened.T - _RANK_COST * np.log(ranks))
 
 
 def viterbi(scores: Floats, bonus: float) -> Ints:
@@ -34,7 +47,12 @@ def viterbi(scores: Floats, bonus: float) -> Ints:
 
 def cut_sentence(sentence: str, scores: Floats, bonus: float) -> list[Snippet]:
     """The runs of words that share a region. `scores` is [words, regions]."""
-    words = zip(WORD.finditer(sentence), viterbi(scores, bonus).tolist(), scores, strict=False)
+    found, path = list(WORD.finditer(sentence))[: len(scores)], viterbi(scores, bonus).tolist()
+    # "A" and "with" show nothing, and belong with the words that they lead to.
+    for place in reversed(range(len(found) - 1)):
+        if found[place][0].lower() in DANGLING_WORDS:
+            path[place] = path[place + 1]
+    words = zip(found, path, scores, strict=False)
     snippets = []
     for region, group in groupby(words, lambda word: word[1]):
         spans, _, rows = zip(*group, strict=True)

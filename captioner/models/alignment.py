@@ -63,14 +63,11 @@ class Alignment(Matcher):
         self, grid: Tensor, pooled: Tensor, boxes: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         aligner = self.aligner
-        own = boxes is None
         if boxes is None:
             boxes = candidates(self.proposer(grid), self.settings.regions, _REGION_OVERLAP)
         regions = aligner.region(aligner.dropout(self.proposer.pooling(boxes) @ grid))
-        if own:
-            whole = aligner.picture(aligner.dropout(pooled))
-            regions = torch.cat([whole[:, None], regions[:, 1:]], 1)
-        return boxes, regions
+        is_whole = (boxes[..., 2:] - boxes[..., :2]).amin(-1, keepdim=True) >= 1
+        return boxes, aligner.picture(aligner.dropout(pooled))[:, None].where(is_whole, regions)
 
     def read(self, parts: Tensor, is_part: Tensor) -> Tensor:
         return self.aligner.in_context(*self.aligner.alone(parts), is_part)

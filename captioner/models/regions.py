@@ -62,17 +62,18 @@ class Proposer(nn.Module):
             planes = planes + block(planes)
         context = self.norm(planes.permute(0, 2, 3, 1).flatten(1, 2)).relu()
         predicted = self.predict(context).float().unflatten(2, (-1, 5)).flatten(1, 2)  # [P, A, 5]
-        centres, sizes = self.anchors.split(2, -1)
+        centres, sizes = self.anchors[:, :2], self.anchors[:, 2:]
         centres = centres + 0.3 * sizes * predicted[..., :2]
-        sizes = sizes * (0.5 * predicted[..., 2:4]).clamp(-2, 2).exp()
+        sizes = sizes * (0.5 * predicted[..., 2:4]).clamp(-2.0, 2.0).exp()
         return Proposals(_corners(centres, sizes), predicted[..., 4] - 3, context)
 
     def anchors_for(self, truth: Tensor) -> Tensor:
         """The anchors [boxes, 8] that answer for each true box: those most like it, and near."""
-        centres, sizes = self.anchors.split(2, -1)
+        centres, sizes = self.anchors[:, :2], self.anchors[:, 2:]
         offsets = (centres - (truth[:, None, :2] + truth[:, None, 2:]) / 2).norm(dim=-1)
-        likeness = box_iou(truth, _corners(centres, sizes).clamp(0, 1)) - 0.5 * offsets
-        return likeness.topk(_ANCHORS_FOR_A_BOX).indices
+        likeness = box_iou(truth, _corners(centres, sizes).clamp(0.0, 1.0)) - 0.5 * offsets
+        places: Tensor = likeness.topk(_ANCHORS_FOR_A_BOX).indices
+        return places
 
     def pooling(self, boxes: Tensor) -> Tensor:
         """Each cell's share [P, R, C] in the mean over each of the boxes [P, R, 4].
@@ -90,7 +91,7 @@ class Proposer(nn.Module):
         """Features [P, R, F] of any boxes [P, R, 4]. The first D are the grid's mean in the box."""
         centres, sizes = (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]
         inside = self.pooling(boxes)
-        around = self.pooling(_corners(centres, _SURROUND * sizes + 1 / self.side).clamp(0, 1))
+        around = self.pooling(_corners(centres, _SURROUND * sizes + 1 / self.side).clamp(0.0, 1.0))
         overlaps = box_iou(boxes, _in_picture(proposals.boxes))  # [P, R, A]
         support = overlaps.square().square() * proposals.objectness.sigmoid()[:, None]
         geometry = [
@@ -118,7 +119,7 @@ def candidates(proposals: Proposals, count: int, overlap: float) -> Tensor:
     chosen = []
     for boxes, objectness in zip(_in_picture(proposals.boxes), proposals.objectness, strict=True):
         boxes = torch.cat([boxes.new_tensor([[0, 0, 1, 1]]), boxes])
-        scores = functional.pad(objectness.sigmoid(), (1, 0), value=2)
+        scores = functional.pad(objectness.sigmoid(), (1, 0), value=2.0)
         # Suppressed boxes go last but stay, so that every picture has the same number.
         ranks = (scores - 3).scatter(0, kept := nms(boxes, scores, overlap), scores[kept])
         chosen.append(boxes[ranks.topk(count).indices])
@@ -135,4 +136,4 @@ def _corners(centres: Tensor, sizes: Tensor) -> Tensor:
 
 def _in_picture(boxes: Tensor) -> Tensor:
     """Cut to the picture, and never to nothing."""
-    return torch.cat([boxes[..., :2].clamp(0, 0.98), boxes[..., 2:].clamp(0.02, 1)], -1)
+    return torch.cat([boxes[..., :2].clamp(0.0, 0.98), boxes[..., 2:].clamp(0.02, 1.0)], -1)

@@ -74,12 +74,12 @@ class _Method(nn.Module):
 
 def export_see(matcher: Matcher) -> onnx.ModelProto:
     """For any number of whole pictures, or for the regions of one."""
-    settings = matcher.settings
-    pictures, free = (2, [0]) if settings.regions == 1 else (1, [])
-    grid = torch.zeros(pictures, settings.side**2, settings.channels)
-    return export(
-        _Method(matcher, "see"), [grid, torch.zeros(pictures, settings.pooled)], [free] * 2
-    )
+    settings, see = matcher.settings, _Method(matcher, "see")
+    if settings.regions == 1:
+        examples = [torch.zeros(2, 3, settings.channels), torch.zeros(2, settings.pooled)]
+        return export(see, examples, [[0, 1], [0]])
+    grid = torch.zeros(1, settings.side**2, settings.channels)
+    return export(see, [grid, torch.zeros(1, settings.pooled)], [[], []])
 
 
 def export_read(matcher: Matcher, length: int) -> onnx.ModelProto:

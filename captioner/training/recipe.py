@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from captioner.captioning.options import MAX_LENGTH
 from captioner.data.encoder_files import CLIP
 from captioner.errors import CaptionerError, UsageError
-from captioner.matching.snippets import DEFAULT_BONUS
 
 BUILT_IN = Path(__file__).parent / "recipes"
 
@@ -93,7 +92,7 @@ class Stage(_Table, frozen=True, kw_only=True):
     negatives: Count = 50
     ridge: Rate = 0.1
     correlation_power: Rate = 1.0
-    bonus: Rate = DEFAULT_BONUS
+    bonus: Rate = 1.0
 
 
 class Recipe(_Table, frozen=True, kw_only=True):

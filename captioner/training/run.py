@@ -88,7 +88,7 @@ def train(
         join_team(choose_device(device)) as team,
         folder.locked() if team.leads else nullcontext(),
     ):
-        paths = zip_longest(map(os.fspath, [*sources, *extra]), map(Path, folders))
+        paths = zip_longest([os.fspath(x) for x in (*sources, *extra)], map(Path, folders))
         loaded = [load(path, images=pictures) for path, pictures in paths]
         sets, extra_sets = loaded[: len(sources)], loaded[len(sources) :]
         corpus = build_corpus(sets, extra_sets, resolved.seed)

@@ -38,6 +38,7 @@ def test_snippets_are_slices_of_the_sentence():
     found = [(sentence[a:b], *rest) for a, b, *rest in cut_sentence(sentence, scores, 0.5)]
     assert found == [("A dog's", 0, 2.0), ("bowl, well-worn", 1, 1.5)]
     assert len(cut_sentence(sentence, scores, 4)) == 1
+    assert [x.start for x in cut_sentence("dog in a bowl", np.eye(2)[[0, 0, 0, 1]], 0)] == [0, 4]
 
 
 def test_the_ranking_loss_sums_each_match_over_its_worst_negatives():

@@ -11,7 +11,7 @@ from torch import Tensor
 from captioner.data.english import DANGLING_WORDS
 from captioner.data.tokenizer import tokenize
 from captioner.data.vocabulary import UNKNOWN
-from captioner.matching.snippets import cut_sentence
+from captioner.matching.snippets import cut_sentence, region_scores
 from captioner.matching.texts import embed_texts, padded, prompts
 from captioner.models.alignment import Alignment, max_margin_loss, sentence_scores
 from captioner.progress import progress
@@ -36,6 +36,7 @@ class MaxMargin(MatchingObjective):
         super().__init__(*arguments)
         self.network.learn_only(self.network.aligner)
         self._firsts = np.cumsum([0, *(len(item.captions) for item in self.items)])
+        self._boxes: dict[int, Tensor] = {}
 
     @cached_property
     def texts(self) -> TextTable:
@@ -45,7 +46,7 @@ class MaxMargin(MatchingObjective):
         return TextTable(self.clip, [prompts(text, by_word=True)[:longest] for text in captions])
 
     def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
-        _, regions = self.network.see(*self.features(examples, seeds))
+        regions = self._regions(examples, seeds)
         counts = np.diff(self._firsts)[examples]
         captions = [range(self._firsts[x], self._firsts[x + 1]) for x in examples]
         rows = padded([self.texts.rows[caption] for some in captions for caption in some])
@@ -53,13 +54,25 @@ class MaxMargin(MatchingObjective):
         # A batch has a tenth as many distinct words as places, and each is projected only once.
         distinct, places = np.unique(rows, return_inverse=True)
         aligner = self.network.aligner
-        alone = aligner.alone(self.texts.vectors(distinct, self.device))
-        places = torch.from_numpy(places).to(self.device)
-        words = aligner.in_context(*(torch.embedding(x, places) for x in alone), is_word)
+        alone, inputs = (
+            torch.embedding(table, torch.from_numpy(places).to(self.device))
+            for table in aligner.alone(self.texts.vectors(distinct, self.device))
+        )
+        words = aligner.in_context(alone, inputs, is_word)
         owners = torch.from_numpy(np.repeat(np.arange(len(examples)), counts)).to(self.device)
         loss = max_margin_loss(sentence_scores(regions, words, is_word), owners, self.stage.margin)
         loss = loss / len(owners)
         return loss, {"loss": float(loss.detach())}
+
+    def _regions(self, examples: Ints, seeds: list[int]) -> Tensor:
+        """A picture's boxes are proposed once, unless its features change from step to step."""
+        features, known = self.features(examples, seeds), None
+        is_fixed = not (self.inputs.encoder or self.stage.flip)
+        if is_fixed and all(example in self._boxes for example in examples):
+            known = torch.stack([self._boxes[example] for example in examples])
+        boxes, regions = self.network.see(*features, known)
+        self._boxes.update(zip(examples.tolist(), boxes.detach(), strict=True))
+        return regions
 
 
 class Snippets(MatchingObjective):
@@ -89,7 +102,7 @@ class Snippets(MatchingObjective):
 
     def _loss(self, split: str, examples: Ints) -> Tensor:
         regions, owners, targets = self._pairs(split)
-        seen = regions[owners[examples]].to(self.device).float()
+        seen = regions[owners[examples]].to(self.device)
         return word_losses(self.network.decoder, seen[:, None], seen, targets[examples, None])[
             0
         ].sum()
@@ -97,11 +110,12 @@ class Snippets(MatchingObjective):
     def _pairs(self, split: str) -> tuple[Tensor, Ints, Ints]:
         """The regions [N, J], and for each snippet its region and its words [snippets, T]."""
         if split not in self._inferred:
-            regions, owners, snippets = [], [], []
+            regions: list[Tensor] = []
+            owners, snippets = [], []
             for vectors, pairs in self._align(self.items if split == "train" else self.corpus.val):
                 owners += [len(regions) * len(vectors) + region for region, _ in pairs]
                 snippets += [words for _, words in pairs]
-                regions.append(vectors.half())
+                regions.append(vectors)
             targets = pad(snippets or [[]], self.model.header.habits.max_length)
             self._inferred[split] = torch.cat(regions), np.array(owners or [0]), targets
         return self._inferred[split]
@@ -121,7 +135,7 @@ class Snippets(MatchingObjective):
                     (snippet.region, said)
                     for text, number in zip(item.captions, numbers, strict=False)
                     for snippet in cut_sentence(
-                        text, words.of(number) @ vectors.T, self.stage.bonus
+                        text, region_scores(words.of(number), vectors), self.stage.bonus
                     )
                     if (said := self._trimmed(text[snippet.start : snippet.stop]))
                 ]

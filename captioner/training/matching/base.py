@@ -69,7 +69,8 @@ class MatchingObjective(Objective):
         return None if self.items else "no training picture has the captions or boxes that it needs"
 
     def plan(self, epoch: int, random: np.random.Generator) -> list[Ints]:
-        return cut(random.permutation(len(self.items)), self.batch_size(len(self.items)))
+        is_used = [not item.is_extra or epoch < self.stage.extra_epochs for item in self.items]
+        return cut(random.permutation(np.flatnonzero(is_used)), self.batch_size(len(self.items)))
 
     def features(self, examples: Ints, seeds: list[int] | None = None) -> tuple[Tensor, Tensor]:
         """Pictures with boxes are never cropped or flipped, since their boxes would not follow."""

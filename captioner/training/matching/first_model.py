@@ -30,10 +30,12 @@ def first_matcher(
     recipe: Recipe, corpus: Corpus, encoder: EncoderRunner, projection: Projection, clip: ClipText
 ) -> ModelFile:
     sizes, by_word = recipe.model, recipe.arch == "alignment"
-    module = encoder.module()
-    side, channels = module.raw_shape[0], projection.grid_basis.shape[1]
-    if not by_word < sizes.regions <= most_regions(side):
-        raise UsageError(f"[model] regions must be from {1 + by_word} to {most_regions(side)}.")
+    module = encoder.module() if sizes.regions > 1 else None  # whole pictures need no grid
+    side, channels = module.raw_shape[0] if module else 1, projection.grid_basis.shape[1]
+    if by_word and sizes.regions == 1:
+        raise UsageError("An alignment model needs [model] regions of 2 or more.")
+    if sizes.regions > most_regions(side):
+        raise UsageError(f"[model] regions can be at most {most_regions(side)} on this grid.")
     words, habits, decoder = (), Habits(max_length=1), None
     if by_word:
         vocabulary, habits = learn_language(corpus, recipe.text, None)
@@ -54,7 +56,7 @@ def first_matcher(
     matcher = MATCHERS[recipe.arch](settings)
     if encoder.spec.name == CLIP.name and settings.hidden:
         texts = torch.from_numpy(clip(_sample(corpus, settings, by_word))) * TEXT_WIDTH**0.5
-        _start_from_clip(matcher, texts, cell_map(module, projection)[0])
+        _start_from_clip(matcher, texts, cell_map(module, projection)[0] if module else None)
     if isinstance(matcher, Alignment):
         matcher.decoder.word_bias.copy_(log_frequencies(corpus, vocabulary))
         vectors = clip([f"a photo of {word}" for word in vocabulary.words])
@@ -85,24 +87,24 @@ def _sample(corpus: Corpus, settings: MatcherSettings, by_word: bool) -> list[st
     return texts[:: 1 + len(texts) // _SAMPLE]
 
 
-def _start_from_clip(matcher: Matcher, texts: Tensor, cells: Tensor) -> None:
+def _start_from_clip(matcher: Matcher, texts: Tensor, cells: Tensor | None) -> None:
     """The joint space is the main directions of `texts` [N, X]. `cells` [X, D] leads to X."""
     centre, settings = texts.mean(0), matcher.settings
-    directions = torch.linalg.eigh((texts - centre).T @ (texts - centre)).eigenvectors
-    basis = directions.flip(1).T[: settings.joint]  # [J, X]
+    basis = torch.eye(settings.text)  # [J, X]
+    if settings.joint < settings.text:
+        directions = torch.linalg.eigh((texts - centre).T @ (texts - centre)).eigenvectors
+        basis = directions.flip(1).T[: settings.joint]
 
     def evened(weight: Tensor) -> Tensor:
         """Scaled so that inputs of unit variance give outputs of unit variance."""
-        return weight * len(weight) ** 0.5 / weight.norm()
+        return weight * (len(weight) / weight.square().sum()).sqrt()
 
     if isinstance(matcher, TwoBranch):
-        if settings.joint == settings.text:
-            basis = torch.eye(settings.joint)  # which the short cuts then keep
         matcher.text.start_from(centre, basis)
-        seen = basis if settings.regions == 1 else evened(basis @ cells)
+        seen = basis if cells is None else evened(basis @ cells)
         width = settings.pooled if settings.regions == 1 else region_features(settings.channels)
         matcher.picture.start_from(torch.zeros(width), seen)
-    if isinstance(matcher, Alignment):
+    elif isinstance(matcher, Alignment) and cells is not None:
         aligner = matcher.aligner
         _set(aligner.word, basis, -basis @ centre)
         _set(aligner.picture, evened(basis), torch.zeros(len(basis)))

@@ -22,8 +22,6 @@ from captioner.training.corpus import Item
 from captioner.training.matching.base import MatchingObjective, chunks
 from captioner.training.objective import Validation, cut
 
-_CAPTIONS_IN_A_STEP = 2
-_TEXT_TO_PICTURE_WEIGHT = 1.5
 _WORST = 10
 
 Pairs = Sequence[tuple[int, int]]  # a row of the pictures or regions, and a row of the texts
@@ -53,7 +51,7 @@ class Ranking(MatchingObjective):
         apart, margin = distances(seen, texts), self.stage.margin
         to_pictures = ranking_loss(apart.T, is_match.T, ~is_match.T, margin, _WORST)
         to_texts = ranking_loss(apart, is_match, ~is_match, margin, _WORST)
-        return to_texts + _TEXT_TO_PICTURE_WEIGHT * to_pictures
+        return to_texts + self.stage.text_to_picture_weight * to_pictures
 
     def pairs(self, examples: Ints, seeds: list[int] | None) -> tuple[Tensor, Pairs]:
         """The features [N, F] of pictures or true regions, with their texts; all, if no seeds."""
@@ -63,7 +61,7 @@ class Ranking(MatchingObjective):
         if seeds:
             orders = (np.random.default_rng(seed) for seed in seeds)
             texts = [
-                order.permutation(rows)[:_CAPTIONS_IN_A_STEP].tolist()
+                order.permutation(rows)[: self.stage.captions_a_step].tolist()
                 for rows, order in zip(texts, orders, strict=True)
             ]
         is_fixed = not (self.inputs.encoder or self.stage.flip)

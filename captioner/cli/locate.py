@@ -1,0 +1,36 @@
+"""captioner locate"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from captioner.cli.regions import drawing_option, image_argument, show_regions
+from captioner.cli.shared import json_option, runtime_options
+
+
+@click.command()
+@image_argument
+@click.argument("phrase")
+@click.option("-n", "--top", default=1, show_default=True, help="How many boxes, best first.")
+@drawing_option
+@click.option("--model", default="default", metavar="FILE", help="Default: the shipped model.")
+@runtime_options
+@json_option
+def locate(
+    image: Path, phrase: str, top: int, output: Path | None, as_json: bool, **options: Any
+) -> None:
+    """Find the box that fits a phrase.
+
+    Prints left, top, right and bottom in pixels, the score, and the phrase. There is always a best
+    box, even if the thing is not in the picture.
+
+    \b
+    Example:
+      captioner locate beach.jpg "a child in a red hat" -o found.png
+    """
+    from captioner.matching.locate import Locator
+
+    show_regions(
+        lambda: Locator(**options).locate(image, phrase, top), image, output, as_json=as_json
+    )

@@ -1,0 +1,72 @@
+"""Opens a matching model, and checks that it can do what is asked of it."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Literal
+
+from captioner import __version__
+from captioner.data.model_file import SHIPPED, Habits, Header, ModelFile
+from captioner.errors import UsageError
+from captioner.files import build_once, cache_folder
+from captioner.runtime.graphs import cache_key
+from captioner.runtime.matcher import MATCHING_ARCHS
+
+ModelSource = str | os.PathLike[str] | ModelFile
+Job = Literal["search", "locate", "align"]  # also the names of the shipped models
+
+UNTRAINED = "clip"
+_MAKES: dict[Job, str] = {
+    "search": "--arch two-branch or cca on pictures with captions",
+    "locate": "--arch two-branch or cca on phrases with boxes",
+    "align": "--arch alignment",
+}
+
+
+def job_of(model: ModelFile) -> Job | None:
+    """What the model is for; None for a captioner."""
+    if model.header.arch not in MATCHING_ARCHS:
+        return None
+    if model.header.arch == "alignment":
+        return "align"
+    return "locate" if model.header.settings["regions"] > 1 else "search"
+
+
+def open_model(source: ModelSource, job: Job, encoder_folder: Path | None) -> ModelFile:
+    """A file, "default" for the shipped model of that job, or "clip" for CLIP as published."""
+    if isinstance(source, ModelFile):
+        return source
+    if source == UNTRAINED and job != "align" and not Path(UNTRAINED).exists():
+        return _untrained(job, encoder_folder)
+    return ModelFile.load(SHIPPED[job] if source == "default" else source)
+
+
+def check_job(model: ModelFile, job: Job) -> None:
+    if job_of(model) != job:
+        raise UsageError(
+            f"This {model.header.arch} model cannot {job}. "
+            f"That takes one trained with {_MAKES[job]}."
+        )
+
+
+def _untrained(job: Job, encoder_folder: Path | None) -> ModelFile:
+    """Linear branches that only undo the projection. Regions take the shipped candidate boxes."""
+    shipped = ModelFile.load(SHIPPED[job])
+
+    def build(path: Path) -> None:
+        from captioner.runtime.torch_matcher import plain_clip
+
+        matcher = plain_clip(shipped, encoder_folder)
+        header = Header(
+            arch="cca",
+            settings=asdict(matcher.settings),
+            encoder=shipped.header.encoder,
+            words=(),
+            habits=Habits(max_length=1),
+        )
+        weights = {name: value.numpy() for name, value in matcher.state_dict().items()}
+        model = ModelFile(header, {}).with_part("projection", shipped.projection._asdict())
+        model.with_part("network", weights).save(path, exact=True)
+
+    name = f"clip-{cache_key(__version__, shipped.digest)}.safetensors"
+    return ModelFile.load(build_once(cache_folder("graphs") / name, build))

@@ -1,0 +1,50 @@
+"""What a search found: as lines, as JSON, and as a contact sheet."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from captioner.errors import UsageError
+from captioner.matching.search import PictureMatch, SentenceMatch
+from captioner.outputs.gallery import Tile, check_gallery, write_gallery
+from captioner.outputs.results import inert_name, printable
+
+
+@dataclass(frozen=True)
+class Result:
+    picture: Path
+    sentence: str | None  # None where pictures were searched
+    score: float
+
+    def as_json(self) -> dict[str, Any]:
+        found = {"text": self.sentence} if self.sentence else {"file_name": str(self.picture)}
+        return {**found, "score": round(self.score, 4)}
+
+    def as_line(self) -> bytes:
+        """In bytes, so that a file's name comes out as it is, whatever its encoding."""
+        found = printable(self.sentence or inert_name(str(self.picture)))
+        return os.fsencode(f"{found}\t{self.score:.3f}\n")
+
+
+def of_pictures(matches: Sequence[PictureMatch]) -> list[Result]:
+    return [Result(match.picture, None, match.score) for match in matches]
+
+
+def of_sentences(matches: Sequence[SentenceMatch], picture: Path) -> list[Result]:
+    return [Result(picture, match.text, match.score) for match in matches]
+
+
+def check_sheet(target: Path) -> None:
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"{target}: a contact sheet is an .html file. --json prints data.")
+    check_gallery(target)
+
+
+def write_sheet(target: Path, results: Sequence[Result], query: str) -> None:
+    tiles = (
+        Tile(result.picture, result.sentence or f"{rank}.", result.score)
+        for rank, result in enumerate(results, 1)
+    )
+    write_gallery(target, tiles, len(results), title=query, score_name="score")
