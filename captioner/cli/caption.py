@@ -77,6 +77,7 @@ if TYPE_CHECKING:
     "--model",
     "models",
     multiple=True,
+    type=click.Path(),
     metavar="FILE",
     help="A model file. Default: the shipped one. Repeat it for an ensemble.",
 )

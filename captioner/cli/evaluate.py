@@ -24,6 +24,7 @@ _MOST_ROWS = 25
     "--model",
     "models",
     multiple=True,
+    type=click.Path(),
     metavar="FILE",
     help="A model file, or search, locate, align or clip. Default: the shipped captioner or, for "
     "localization, locate. Repeat it for an ensemble.",

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from captioner.cli.shared import json_option, runtime_options
+from captioner.cli.shared import json_option, model_option, runtime_options
 
 
 @click.command()
@@ -18,7 +18,7 @@ from captioner.cli.shared import json_option, runtime_options
     help="Draw the figure in this .png, .svg or .pdf file.",
 )
 @click.option("--text", metavar="SENTENCE", help="Explain this, not the model's own caption.")
-@click.option("--model", default="default", metavar="FILE", help="Default: the shipped model.")
+@model_option
 @click.option("--beam-size", default=3, show_default=True, help="Sentences searched at once.")
 @runtime_options
 @json_option

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from captioner.cli.regions import drawing_option, image_argument, show_regions
-from captioner.cli.shared import json_option, runtime_options
+from captioner.cli.shared import json_option, model_option, runtime_options
 
 
 @click.command()
@@ -14,7 +14,7 @@ from captioner.cli.shared import json_option, runtime_options
 @click.argument("phrase")
 @click.option("-n", "--top", default=1, show_default=True, help="How many boxes, best first.")
 @drawing_option
-@click.option("--model", default="default", metavar="FILE", help="Default: the shipped model.")
+@model_option
 @runtime_options
 @json_option
 def locate(

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 @click.option(
     "--model",
     default="default",
+    type=click.Path(),
     metavar="FILE|clip",
     help="Default: the shipped model. clip is CLIP as it was published.",
 )

@@ -10,6 +10,14 @@ F = TypeVar("F", bound=Callable[..., object])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
+model_option = click.option(
+    "--model",
+    default="default",
+    type=click.Path(),
+    metavar="FILE",
+    help="Default: the shipped model.",
+)
+
 encoder_folder_option = click.option(
     "--encoder-folder",
     type=click.Path(exists=True, file_okay=False, path_type=Path),

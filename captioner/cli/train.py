@@ -5,8 +5,22 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from captioner.cli.shared import coco_options, json_option, runtime_options
+
+# Listed here, since their own registries import torch.
+ARCHS = (
+    *("adaptive", "spatial", "soft", "hard", "show-tell", "mrnn"),
+    *("two-branch", "cca", "alignment"),
+)
+
+
+def _recipes(_: click.Context, __: click.Parameter, typed: str) -> list[CompletionItem]:
+    from captioner.training.recipe import BUILT_IN
+
+    names = sorted(path.stem for path in BUILT_IN.glob("*.toml") if path.stem.startswith(typed))
+    return list(map(CompletionItem, names)) or [CompletionItem(typed, type="file")]
 
 
 @click.command()
@@ -17,10 +31,19 @@ from captioner.cli.shared import coco_options, json_option, runtime_options
     type=click.Path(file_okay=False, path_type=Path),
     help="The run's folder. The model is its model.safetensors.",
 )
-@click.option("--arch", metavar="NAME", help="The architecture. Default: adaptive.")
-@click.option("--recipe", metavar="NAME|FILE.toml", help="default, fine-tune, paper, or a file.")
+@click.option("--arch", type=click.Choice(ARCHS), help="The architecture. Default: adaptive.")
 @click.option(
-    "--from", "start_from", metavar="FILE|default", help="Fine-tune this model, or the shipped one."
+    "--recipe",
+    metavar="NAME|FILE.toml",
+    shell_complete=_recipes,
+    help="default, fine-tune, paper, or a file.",
+)
+@click.option(
+    "--from",
+    "start_from",
+    type=click.Path(),
+    metavar="FILE|default",
+    help="Fine-tune this model, or the shipped one.",
 )
 @click.option("--epochs", type=int, help="Epochs in all, shared among the recipe's stages.")
 @click.option("--limit", type=int, help="A trial on this many training pictures.")
