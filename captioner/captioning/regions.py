@@ -24,10 +24,7 @@ _SAME_THING = 0.1  # the overlap from which two boxes with one caption show one 
 
 
 class RegionCaptioner(Engine):
-    """An alignment model.
-
-    >>> RegionCaptioner().caption("examples/astronaut.jpg", 3)[0].text  # doctest: +SKIP
-    """
+    """Captions regions with an alignment model."""
 
     job = "align"
 

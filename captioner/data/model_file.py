@@ -105,10 +105,17 @@ class ModelFile:
                 if loan := file.metadata().get(_BORROWED):
                     tensors |= msgspec.json.decode(loan, type=_Loan).tensors()
             model = ModelFile(msgspec.json.decode(text, type=Header), tensors)
-            _ = model.projection
-        except (SafetensorError, msgspec.DecodeError, KeyError, TypeError) as error:
+            model._check_sizes()
+        except (SafetensorError, msgspec.DecodeError, KeyError, TypeError, ValueError) as error:
             raise CaptionerError(f"{path} is cut off, or is not a model file: {error}") from error
         return model
+
+    def _check_sizes(self) -> None:
+        _, channels = self.projection.grid_basis.shape
+        pooled, words = len(self.projection.pooled_mean), len(self.vocabulary)
+        for name, size in (("channels", channels), ("pooled", pooled), ("words", words)):
+            if self.header.settings.get(name, size) != size:
+                raise ValueError(f"its parts do not fit together in the size {name!r}")
 
     def save(self, path: Path, *, exact: bool = False, borrow_from: str | None = None) -> None:
         """Unless `exact`, the large tensors but for a tuned encoder's take half precision.

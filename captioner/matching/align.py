@@ -12,10 +12,7 @@ from captioner.runtime.matcher import MOST_WORDS
 
 
 class Aligner(Engine):
-    """An alignment model.
-
-    >>> Aligner().align("examples/coffee.jpg", "a cup of coffee on a table")  # doctest: +SKIP
-    """
+    """An alignment model."""
 
     job = "align"
 

@@ -7,10 +7,7 @@ from captioner.matching.texts import phrase_prompt
 
 
 class Locator(Engine):
-    """A model of regions and phrases.
-
-    >>> Locator().locate("examples/astronaut.jpg", "a flag")[0].box  # doctest: +SKIP
-    """
+    """A model of regions and phrases."""
 
     job = "locate"
 

@@ -37,10 +37,7 @@ class SentenceMatch:
 
 
 class Searcher(Engine):
-    """A model of pictures and sentences.
-
-    >>> Searcher().search("examples", "a cat").matches[0].picture  # doctest: +SKIP
-    """
+    """A model of pictures and sentences."""
 
     job = "search"
 

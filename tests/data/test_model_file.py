@@ -1,13 +1,20 @@
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
 from safetensors.numpy import load_file, save_file
 
-from captioner import CaptionerError
+from captioner import CaptionerError, CaptionOptions
+from captioner.captioning.writer import Writer
 from captioner.data.model_file import ModelFile
+from captioner.runtime.decoder import DecoderRunner
+from captioner.runtime.encoder import Features
 from captioner.runtime.teacher_forcing import pad, word_losses
 from captioner.runtime.torch_decoder import load_decoder
 
@@ -52,3 +59,34 @@ def test_a_foreign_or_newer_file_is_refused(tmp_path, metadata, message):
     save_file(load_file(FORMAT_1), tmp_path / "other", metadata)
     with pytest.raises(CaptionerError, match=message):
         ModelFile.load(tmp_path / "other")
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@given(st.data())
+def test_a_damaged_header_gives_a_caption_or_a_clear_error(tmp_path_factory, data):
+    content = bytearray(FORMAT_1.read_bytes())
+    place = data.draw(st.integers(0, 7 + int.from_bytes(content[:8], "little")))
+    content[place] = data.draw(st.sampled_from(b'019-a", \xff'))
+    path = tmp_path_factory.getbasetemp() / "damaged.safetensors"
+    path.write_bytes(content)
+    with suppress(CaptionerError):
+        model = ModelFile.load(path)
+        features = Features(np.ones((1, 4, 16), np.float32), np.ones((1, 96), np.float32))
+        steps = DecoderRunner.of_module(load_decoder(model), "cpu").begin(features)
+        writer = Writer(model, CaptionOptions())
+        [[best]] = writer.write(steps, [b""])
+        assert writer.text(best).endswith(".")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: ModelFile(replace(model.header, words=model.header.words[1:]), model.tensors),
+        lambda model: model.with_part("projection", {"grid_basis": np.zeros((96, 15))}),
+        lambda model: model.with_part("projection", {"pooled_mean": np.zeros(3)}),
+    ],
+)
+def test_parts_that_do_not_fit_together_are_refused(tmp_path, change):
+    change(ModelFile.load(FORMAT_1)).save(tmp_path / "odd")
+    with pytest.raises(CaptionerError, match="do not fit"):
+        ModelFile.load(tmp_path / "odd")

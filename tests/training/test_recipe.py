@@ -1,4 +1,8 @@
+from contextlib import suppress
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from captioner import CaptionerError
 from captioner.training.recipe import BUILT_IN, load_recipe
@@ -34,3 +38,17 @@ def test_a_recipe_saved_on_windows_reads_the_same(tmp_path):
         (BUILT_IN / "paper.toml").read_text(), "utf-8-sig", newline="\r\n"
     )
     assert load_recipe(tmp_path / "a.toml") == load_recipe("paper")
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=200)
+@given(st.data())
+def test_a_mistyped_recipe_is_read_or_gets_a_message(tmp_path_factory, data):
+    text = (BUILT_IN / "paper.toml").read_text()
+    place = data.draw(st.integers(0, len(text)))
+    typed = data.draw(st.sampled_from(["", "-", "0", ",", '"', "\n", "[", "nan", "e999", "é"]))
+    path = tmp_path_factory.getbasetemp() / "mistyped.toml"
+    path.write_text(text[:place] + typed + text[place + data.draw(st.integers(0, 4)) :], "utf-8")
+    with suppress(CaptionerError):
+        stages = load_recipe(path).with_epochs(7).stages
+        assert sum(stage.epochs for stage in stages) == 7
+        assert all(0 <= stage.learning_rate <= 100 for stage in stages)
