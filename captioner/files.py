@@ -7,6 +7,8 @@ from pathlib import Path
 
 import platformdirs
 
+AnyPath = str | os.PathLike[str]
+
 _PACKAGE = Path(__file__).parent
 # A wheel holds the weights inside the package; a checkout holds them beside it.
 WEIGHTS = _PACKAGE / "weights" if (_PACKAGE / "weights").is_dir() else _PACKAGE.parent / "weights"

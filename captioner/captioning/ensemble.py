@@ -14,6 +14,10 @@ def translation(source: Vocabulary, target: Vocabulary) -> Ints:
     return np.array([target.numbers.get(word, UNKNOWN) for word in source.words])
 
 
+def together(members: Sequence[Steps], translations: Sequence[Ints]) -> Steps:
+    return EnsembleSteps(members, translations) if members[1:] else members[0]
+
+
 class EnsembleSteps:
     """Speaks the first model's vocabulary. `translations` lead from that to each member's own."""
 

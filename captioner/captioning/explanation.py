@@ -9,9 +9,8 @@ from PIL import Image
 
 from captioner.captioning.following import follow, gaze, require_attention
 from captioner.captioning.options import CaptionOptions
-from captioner.captioning.pipeline import ModelSource
 from captioner.captioning.writer import Writer
-from captioner.data.model_file import ModelFile
+from captioner.data.model_file import ModelFile, ModelSource
 from captioner.data.pictures import PictureSource, load_picture, load_pixels
 from captioner.data.tokenizer import cased_tokens
 from captioner.data.vocabulary import UNKNOWN, Vocabulary
@@ -58,7 +57,7 @@ def explain(
     """Explain `text`, or else the caption that the model writes for the picture."""
     if text is not None and not 1 <= (count := len(cased_tokens(text))) <= MAX_WORDS:
         raise UsageError(f"The text must have from 1 to {MAX_WORDS} words, not {count}.")
-    model = model if isinstance(model, ModelFile) else ModelFile.load(model)
+    model = ModelFile.load(model)
     writer = Writer(model, CaptionOptions(beam_size=beam_size))
     source = Path(picture) if isinstance(picture, str) else picture
     pixels = load_pixels(source, model.header.encoder.size)

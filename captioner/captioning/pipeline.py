@@ -1,6 +1,5 @@
 """From pictures to captions."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,18 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from captioner.captioning.confidence import confidence, familiarities
-from captioner.captioning.ensemble import EnsembleSteps, translation
+from captioner.captioning.ensemble import together, translation
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.writer import Writer
-from captioner.data.model_file import ModelFile
+from captioner.data.model_file import ModelFile, ModelSource
 from captioner.data.pictures import PictureError, PictureSource
 from captioner.errors import UsageError
 from captioner.features.stream import map_batches, map_readable
-from captioner.runtime.decoder import DecoderRunner, Steps
+from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.options import Device, Precision, RuntimeOptions, choose_device
 
-ModelSource = str | os.PathLike[str] | ModelFile
 _DEFAULTS = CaptionOptions()
 
 
@@ -41,10 +39,7 @@ class Captioner:
         precision: Precision = "auto",
         encoder_folder: Path | None = None,
     ) -> None:
-        self.models = [
-            model if isinstance(model, ModelFile) else ModelFile.load(model)
-            for model in models or ["default"]
-        ]
+        self.models = [ModelFile.load(model) for model in models or ["default"]]
         if len({model.header.encoder.size for model in self.models}) > 1:
             raise UsageError("The models of an ensemble must take pictures of one size.")
         self._runtime = RuntimeOptions(device, precision, encoder_folder)
@@ -94,7 +89,7 @@ class _Engine:
         raw = {key: encoder.raw(pixels) for key, encoder in self._encoders.items()}
         features = [self._encoders[key].project(raw[key], m.projection) for m, key in self._members]
         members = [d.begin(f) for d, f in zip(self._decoders, features, strict=True)]
-        steps: Steps = EnsembleSteps(members, self._translations) if members[1:] else members[0]
+        steps = together(members, self._translations)
         written = writer.write(steps, [picture.data for picture in pixels])
         known = familiarities(pixels, features[0].pooled, self._prototypes)
         for sentences, familiarity in zip(written, known, strict=True):

@@ -1,6 +1,5 @@
 """The model file: one safetensors file with the weights and all that is needed to use them."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +16,7 @@ from safetensors import SafetensorError, safe_open
 from captioner.data.encoder_files import EncoderSpec
 from captioner.data.vocabulary import Vocabulary
 from captioner.errors import CaptionerError
-from captioner.files import WEIGHTS, write_atomically
+from captioner.files import WEIGHTS, AnyPath, write_atomically
 
 FORMAT_VERSION = 1
 DEFAULT_MODEL = WEIGHTS / "default.safetensors"
@@ -82,8 +81,10 @@ class ModelFile:
     tensors: Mapping[str, NDArray[Any]]
 
     @staticmethod
-    def load(path: str | os.PathLike[str] = "default") -> "ModelFile":
+    def load(path: "ModelSource" = "default") -> "ModelFile":
         """Open a model file, the one in a run folder, or a shipped one by its name."""
+        if isinstance(path, ModelFile):
+            return path
         if path == "default" or (path in SHIPPED and not Path(path).exists()):
             path = SHIPPED[str(path)]
         path = Path(path)
@@ -160,6 +161,9 @@ class ModelFile:
     def digest(self) -> str:
         """Tells models apart by content, wherever their files lie."""
         return tensor_digest(self.tensors, msgspec.json.encode(self.header))
+
+
+ModelSource = AnyPath | ModelFile
 
 
 def tensor_digest(tensors: Mapping[str, NDArray[Any]], preamble: bytes = b"") -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from captioner.captioning.ensemble import EnsembleSteps, translation
+from captioner.captioning.ensemble import together, translation
 from captioner.captioning.following import follow
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.writer import Writer
@@ -16,7 +16,7 @@ from captioner.data.picture_ids import coco_id
 from captioner.data.tokenizer import tokenize
 from captioner.evaluation.job import Evaluation, Job
 from captioner.evaluation.split import Split
-from captioner.runtime.decoder import DecoderRunner, Steps
+from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.graphs import Floats
 from captioner.scoring.instances import read_instances
 from captioner.scoring.report import score_captions
@@ -51,7 +51,7 @@ class Decoding:
 
         def work(rows: Sequence[int]) -> list[str]:
             members = [d.begin(split.features(rows, m)) for m, d in enumerate(self.decoders)]
-            steps: Steps = EnsembleSteps(members, translations) if members[1:] else members[0]
+            steps = together(members, translations)
             written = writer.write(steps, [split.keys[row] for row in rows])
             return [writer.text(sentences[0]) for sentences in written]
 

@@ -8,12 +8,13 @@ from typing import Any
 from captioner import __version__
 from captioner.captioning.options import CaptionOptions
 from captioner.data.model_file import ModelFile
-from captioner.errors import CaptionerError, UsageError
+from captioner.errors import CaptionerError
 from captioner.evaluation.split import Source, Split, load_split
 from captioner.files import write_atomically
 from captioner.outputs.row_tables import Row
 from captioner.runtime.options import RuntimeOptions
 from captioner.scoring.report import Report, SystemReport
+from captioner.targets import check_target
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,7 @@ class Evaluation:
 
 
 def check_output(target: Path, *, overwrite: bool) -> None:
-    """Before the work, so that none of it is lost."""
-    if target.suffix.lower() != ".json":
-        raise UsageError(f"{target}: the name must end in .json.")
-    if not target.parent.is_dir():
-        raise CaptionerError(f"{target.parent}: there is no such folder.")
+    check_target(target, [".json"])
     if target.exists() and not overwrite:
         raise CaptionerError(f"{target} exists already. --overwrite replaces it.")
 

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from captioner.captioning.options import CaptionOptions
-from captioner.captioning.pipeline import ModelSource
-from captioner.data.model_file import ModelFile
+from captioner.data.model_file import ModelFile, ModelSource
 from captioner.errors import UsageError
 from captioner.evaluation.captions import evaluate_captions
 from captioner.evaluation.grounding import THRESHOLD, evaluate_grounding
@@ -14,10 +13,9 @@ from captioner.evaluation.job import Evaluation, Job
 from captioner.evaluation.matching_tasks import evaluate_localization, evaluate_matching
 from captioner.evaluation.retrieval import evaluate_retrieval
 from captioner.evaluation.split import Source
+from captioner.files import AnyPath
 from captioner.matching.models import UNTRAINED, job_of, open_model
 from captioner.runtime.options import Device, Precision, RuntimeOptions
-
-AnyPath = str | os.PathLike[str]
 
 TASKS: dict[str, Callable[[Job], Evaluation]] = {
     "captions": evaluate_captions,
@@ -79,4 +77,4 @@ def _open(model: ModelSource, task: str, encoder_folder: Path | None) -> ModelFi
         return open_model(model, "locate", encoder_folder)
     if model == UNTRAINED:
         return open_model(model, "search", encoder_folder)
-    return model if isinstance(model, ModelFile) else ModelFile.load(model)
+    return ModelFile.load(model)

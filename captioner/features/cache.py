@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from captioner.data.listing import PictureFile
 from captioner.data.model_file import Projection, tensor_digest
 from captioner.data.pictures import PictureError
 from captioner.features.store import Store
@@ -17,7 +18,6 @@ from captioner.progress import progress
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.graphs import cache_key
 
-PictureFile = Path | zipfile.Path
 _MIRRORED = b" mirrored"
 
 

@@ -1,18 +1,16 @@
 """Opens a matching model, and checks that it can do what is asked of it."""
 
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
 
 from captioner import __version__
-from captioner.data.model_file import SHIPPED, Habits, Header, ModelFile
+from captioner.data.model_file import SHIPPED, Habits, Header, ModelFile, ModelSource
 from captioner.errors import UsageError
 from captioner.files import build_once, cache_folder
 from captioner.runtime.graphs import cache_key
 from captioner.runtime.matcher import MATCHING_ARCHS
 
-ModelSource = str | os.PathLike[str] | ModelFile
 Job = Literal["search", "locate", "align"]  # also the names of the shipped models
 
 UNTRAINED = "clip"
@@ -34,8 +32,6 @@ def job_of(model: ModelFile) -> Job | None:
 
 def open_model(source: ModelSource, job: Job, encoder_folder: Path | None) -> ModelFile:
     """A file, "default" for the shipped model of that job, or "clip" for CLIP as published."""
-    if isinstance(source, ModelFile):
-        return source
     if source == UNTRAINED and job != "align" and not Path(UNTRAINED).exists():
         return _untrained(job, encoder_folder)
     return ModelFile.load(SHIPPED[job] if source == "default" else source)

@@ -11,24 +11,25 @@ from pathlib import Path
 from typing import get_args
 
 from captioner.captioning.options import CaptionOptions
-from captioner.captioning.pipeline import Caption, Captioner, ModelSource
+from captioner.captioning.pipeline import Caption, Captioner
 from captioner.data.folders import by_suffix, scan_pictures
+from captioner.data.model_file import ModelSource
 from captioner.data.pictures import PictureError
 from captioner.errors import CaptionerError, UsageError
+from captioner.files import AnyPath
 from captioner.outputs.results import (
     Captioned,
     Destination,
     Existing,
     Settings,
-    check_writable,
     printable,
 )
 from captioner.outputs.sidecars import SidecarKind, Sidecars
 from captioner.runtime.options import Device, Precision
+from captioner.targets import check_target
 
 log = logging.getLogger(__name__)
 
-PathLike = str | os.PathLike[str]
 _DEFAULTS = CaptionOptions()
 _PICTURES_AT_ONCE = 10_000  # the pipeline holds a Path for each picture that it is given
 
@@ -51,9 +52,9 @@ class CaptionSummary:
 
 
 def caption_files(
-    paths: PathLike | Iterable[PathLike],
+    paths: AnyPath | Iterable[AnyPath],
     *,
-    output: PathLike | None = None,
+    output: AnyPath | None = None,
     sidecar: SidecarKind | None = None,
     existing: Existing = "skip",
     options: CaptionOptions = _DEFAULTS,
@@ -118,7 +119,7 @@ def caption_files(
 
 
 def _check_request(
-    output: PathLike | None,
+    output: AnyPath | None,
     sidecar: SidecarKind | None,
     existing: Existing,
     options: CaptionOptions,
@@ -139,9 +140,7 @@ def _check_request(
     if output is not None:
         from captioner.outputs.caption_file import OUTPUT_SUFFIXES
 
-        if Path(output).suffix.lower() not in OUTPUT_SUFFIXES:
-            raise UsageError(f"{output}: the output must end in {', '.join(OUTPUT_SUFFIXES)}.")
-        check_writable(Path(output))
+        check_target(Path(output), OUTPUT_SUFFIXES)
 
 
 def _captions(

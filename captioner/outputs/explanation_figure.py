@@ -15,9 +15,9 @@ from PIL import Image
 
 from captioner.captioning.explanation import ExplainedWord, Explanation
 from captioner.captioning.following import upsampling
-from captioner.errors import CaptionerError, UsageError
 from captioner.files import atomic_path
 from captioner.runtime.graphs import Floats
+from captioner.targets import check_replaceable, check_target
 
 _MAKER = "captioner explain"
 _MAKER_KEYS = {".png": "Software", ".svg": "Creator", ".pdf": "Creator"}
@@ -28,21 +28,10 @@ _MOST_COLUMNS, _DPI = 6, 200
 _WIDTH, _GAP, _LABEL, _LINE, _CURVE, _AXIS = 7.0, 0.06, 0.24, 0.19, 0.95, 0.55
 
 
-def _check_target(target: Path) -> None:
-    """An earlier figure may be replaced, but no other file: that could be a photo."""
-    if target.suffix.lower() not in _MAKER_KEYS:
-        raise UsageError(f"{target}: a figure's name ends in {', '.join(_MAKER_KEYS)}.")
-    if not target.parent.is_dir():
-        raise CaptionerError(f"{target.parent}: there is no such folder.")
-    if target.exists() and _MAKER.encode() not in target.read_bytes():
-        raise CaptionerError(
-            f"{target} exists, and `explain` did not draw it. Choose another name."
-        )
-
-
 def draw_explanation(explanation: Explanation, target: str | Path) -> None:
-    """Write a .png, .svg or .pdf file."""
-    _check_target(target := Path(target))
+    """Write a .png, .svg or .pdf file. An earlier figure is replaced, but no other file."""
+    check_target(target := Path(target), _MAKER_KEYS)
+    check_replaceable(target, "a figure of `explain`", _MAKER)
     suffix = target.suffix.lower()
     with rc_context(_STYLE), atomic_path(target) as partial, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # it shows as a box

@@ -14,11 +14,11 @@ from captioner.data.pictures import PictureError, load_picture
 from captioner.errors import CaptionerError
 from captioner.files import atomic_path
 from captioner.outputs.relative_names import RelativeNames
-from captioner.outputs.results import check_writable
+from captioner.targets import check_replaceable, check_writable
 
 TILES_A_PAGE = 500
 _THUMBNAIL_SIDE = 320
-_MARK = b'<meta name="generator" content="captioner">'
+_MARK = '<meta name="generator" content="captioner">'
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,7 @@ def check_gallery(path: Path, *, may_replace: bool = False) -> None:
     if folder.exists() and not folder.is_dir():
         raise CaptionerError(f"{folder} is in the way of the gallery's pages.")
     for page in _later_pages(path) + ([] if may_replace or not path.exists() else [path]):
-        with page.open("rb") as file:
-            start = file.read(300)
-        if start and _MARK not in start:
-            raise CaptionerError(f"{page} exists, and is not a gallery. Name another file.")
+        check_replaceable(page, "a gallery", _MARK, 300)
 
 
 def gallery_pages(path: Path, count: int) -> list[Path]:

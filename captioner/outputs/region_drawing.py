@@ -7,10 +7,10 @@ from typing import Any
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from captioner.data.pictures import load_picture
-from captioner.errors import CaptionerError, UsageError
 from captioner.files import atomic_path
 from captioner.matching.boxes import Region
-from captioner.outputs.results import check_writable, printable
+from captioner.outputs.results import printable
+from captioner.targets import check_replaceable, check_target
 
 FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 _MARK = "Drawn by captioner"
@@ -32,14 +32,8 @@ def region_json(region: Region) -> dict[str, Any]:
 
 def check_drawing(target: Path) -> None:
     """Call before the work. An earlier drawing may be replaced, but never a user's picture."""
-    if target.suffix.lower() not in FORMATS:
-        raise UsageError(f"{target}: a drawing is a .png or .jpg file.")
-    check_writable(target)
-    if target.exists():
-        with target.open("rb") as file:
-            start = file.read(300)
-        if start and _MARK.encode() not in start:
-            raise CaptionerError(f"{target} exists, and is not a drawing. Name another file.")
+    check_target(target, FORMATS)
+    check_replaceable(target, "a drawing", _MARK, 300)
 
 
 def draw_regions(source: Path, regions: Sequence[Region], target: Path) -> None:

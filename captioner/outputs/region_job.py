@@ -9,11 +9,12 @@ from typing import Any
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.regions import RegionCaptioner
 from captioner.data.folders import scan_pictures
+from captioner.data.model_file import ModelSource
 from captioner.data.pictures import PictureError
 from captioner.errors import UsageError
+from captioner.files import AnyPath
 from captioner.matching.boxes import Region
-from captioner.matching.models import ModelSource
-from captioner.outputs.caption_job import CaptionSummary, PathLike
+from captioner.outputs.caption_job import CaptionSummary
 from captioner.outputs.region_drawing import check_drawing, draw_regions, region_json, region_line
 from captioner.outputs.results import Record, inert_name, printable
 from captioner.progress import progress
@@ -35,7 +36,7 @@ class CaptionedRegions:
 
 
 def caption_regions(
-    paths: Iterable[PathLike],
+    paths: Iterable[AnyPath],
     count: int,
     *,
     options: CaptionOptions,

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -11,7 +10,6 @@ from typing import Any, Literal, Protocol
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.pipeline import Caption
 from captioner.data.spreadsheet import protect
-from captioner.errors import CaptionerError
 
 Existing = Literal["skip", "overwrite", "append", "prepend"]
 Record = dict[str, Any]
@@ -92,14 +90,3 @@ def inert_name(name: str) -> str:
 def printable(text: str) -> str:
     """Text with tabs, line ends or terminal codes in it is quoted as a JSON string."""
     return json.dumps(text) if _CONTROL.search(text) else text
-
-
-def check_writable(file: Path) -> None:
-    """Fail now, and not when there is something to write."""
-    if file.exists() and not (file.is_file() and os.access(file, os.W_OK)):
-        cause = "it is read-only" if file.is_file() else "it is not a regular file"
-        raise CaptionerError(f"Cannot write {file}: {cause}.")
-    try:
-        tempfile.TemporaryFile(dir=file.parent).close()
-    except OSError as error:
-        raise CaptionerError(f"Cannot write in {file.parent}: {error.strerror}.") from error

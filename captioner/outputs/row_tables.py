@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from captioner.captioning.explanation import Explanation
+from captioner.outputs.score_tables import aligned
 
 Row = Mapping[str, str | float]
 
@@ -11,8 +12,7 @@ def row_table(rows: Sequence[Row]) -> str:
     """The rows' keys are the heading."""
     cells = [list(rows[0])]
     cells += [[f"{x:.3f}" if isinstance(x, float) else str(x) for x in r.values()] for r in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return aligned(cells)
 
 
 def word_table(explanation: Explanation) -> str:

@@ -3,34 +3,26 @@
 import csv
 import io
 import json
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from captioner.data.spreadsheet import protect
-from captioner.errors import UsageError
 from captioner.files import write_atomically
 from captioner.scoring.report import Report
+from captioner.targets import check_replaceable, check_target
 
 _SUFFIXES = (".csv", ".tsv", ".jsonl", ".json")
 _RANKED_BY = ("CIDEr", "METEOR", "ROUGE_L", "Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4")
-_OWN_START = re.compile(
-    r'system[,\t]image_id[,\t]file_name[,\t][BMRC]|\[?\{"system": .*"references": \['
+_OWN_START = (
+    r"^(\xef\xbb\xbf)?"
+    r'(system[,\t]image_id[,\t]file_name[,\t][BMRC]|\[?\{"system": .*"references": \[)'
 )
 
 
 def check_per_picture(path: Path) -> None:
-    """Refuses, before any work, a path that cannot be written or that holds something else."""
-    if path.suffix.lower() not in _SUFFIXES:
-        raise UsageError(f"{path}: per-picture scores go into {', '.join(_SUFFIXES)}.")
-    if not path.parent.is_dir():
-        raise UsageError(f"There is no folder {path.parent}.")
-    if path.exists():
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            start = file.readline(1 << 20)
-        if start and not _OWN_START.match(start):
-            raise UsageError(f"{path} exists and does not hold per-picture scores.")
+    check_target(path, _SUFFIXES)
+    check_replaceable(path, "a file of per-picture scores", _OWN_START)
 
 
 def write_per_picture(report: Report, path: Path) -> None:

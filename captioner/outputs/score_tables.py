@@ -27,6 +27,12 @@ def score_table(report: Report, style: str = "text") -> str:
     return styles[style](report)
 
 
+def aligned(rows: list[list[str]]) -> str:
+    """Cells in columns, for the terminal."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
 def _text(report: Report) -> str:
     """A column for each system, so that the intervals fit a terminal."""
 
@@ -42,10 +48,8 @@ def _text(report: Report) -> str:
     rows = [["", *map(_name, systems)]]
     rows += [[key, *(cell(system, key) for system in systems)] for key in first.scores]
     rows += [[key, *(_number(s.diagnostics[key], 2) for s in systems)] for key in first.diagnostics]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     notes = _notes(report, "[ ]: 95% bootstrap interval.", "p: paired randomization test against")
-    return "\n".join([*lines, "", *notes])
+    return "\n".join([aligned(rows), "", *notes])
 
 
 def _markdown(report: Report) -> str:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from captioner.errors import UsageError
 from captioner.matching.search import PictureMatch, SentenceMatch
 from captioner.outputs.gallery import Tile, check_gallery, write_gallery
 from captioner.outputs.results import inert_name, printable
+from captioner.targets import check_target
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,7 @@ def of_sentences(matches: Sequence[SentenceMatch], picture: Path) -> list[Result
 
 
 def check_sheet(target: Path) -> None:
-    if target.suffix.lower() not in (".html", ".htm"):
-        raise UsageError(f"{target}: a contact sheet is an .html file. --json prints data.")
+    check_target(target, (".html", ".htm"))
     check_gallery(target)
 
 

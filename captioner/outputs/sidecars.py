@@ -18,11 +18,11 @@ from captioner.files import atomic_path, cache_folder
 from captioner.outputs.results import (
     Captioned,
     Existing,
-    check_writable,
     combine,
     printable,
     stamp,
 )
+from captioner.targets import check_writable
 
 SidecarKind = Literal["txt", "caption", "xmp"]
 

@@ -11,7 +11,8 @@ from captioner.errors import CaptionerError
 from captioner.files import write_atomically
 from captioner.scoring.ngrams import LONGEST, Floats, Hashes, Integers, ReferenceNgrams, find
 
-_FORMAT = {"format": "captioner document frequencies 1"}
+MARK = "captioner document frequencies"
+_FORMAT = {"format": f"{MARK} 1"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class DocumentFrequencies:
     def load(cls, path: str | PathLike[str]) -> "DocumentFrequencies":
         from safetensors import SafetensorError, safe_open
 
-        refusal = f"{path} does not hold document frequencies, as --save-frequencies writes them."
+        refusal = f"{path} is not a file of document frequencies, from --save-frequencies."
         try:
             with safe_open(Path(path), "numpy") as file:
                 if file.metadata() != _FORMAT:

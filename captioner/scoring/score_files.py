@@ -5,15 +5,15 @@ from os import PathLike
 from pathlib import Path
 
 from captioner.data.annotations import read_annotations
-from captioner.errors import CaptionerError, UsageError
-from captioner.scoring.frequencies import DocumentFrequencies
+from captioner.errors import UsageError
+from captioner.files import AnyPath
+from captioner.scoring.frequencies import MARK, DocumentFrequencies
 from captioner.scoring.inputs import line_up, merge_references
 from captioner.scoring.instances import read_instances
 from captioner.scoring.metrics import KEYS, metric_keys
 from captioner.scoring.report import Report, score_captions
 from captioner.scoring.scorer import document_frequencies
-
-AnyPath = str | PathLike[str]
+from captioner.targets import check_replaceable, check_writable
 
 
 def score(
@@ -34,7 +34,8 @@ def score(
     """
     keys = metric_keys(metrics)
     if save_frequencies:
-        _check_writable(Path(save_frequencies))
+        check_writable(Path(save_frequencies))
+        check_replaceable(Path(save_frequencies), "a file of document frequencies", MARK, 300)
     paths = _paths(results, "results")
     systems = dict(zip(_system_names(paths), map(read_annotations, paths), strict=True))
     entries = merge_references(
@@ -51,16 +52,6 @@ def score(
     if save_frequencies:
         document_frequencies([entry.captions for entry in pictures]).save(save_frequencies)
     return report
-
-
-def _check_writable(path: Path) -> None:
-    if not path.parent.is_dir():
-        raise UsageError(f"There is no folder {path.parent}.")
-    if path.exists() and path.stat().st_size:
-        try:
-            DocumentFrequencies.load(path)
-        except CaptionerError as error:
-            raise UsageError(f"{path} exists and does not hold document frequencies.") from error
 
 
 def _paths(given: AnyPath | Iterable[AnyPath], what: str) -> list[Path]:

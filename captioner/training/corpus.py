@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 from captioner.data.annotations.entities import Phrase
 from captioner.data.datasets import Example
+from captioner.data.listing import PictureFile
 from captioner.data.pictures import PictureError
 from captioner.data.tokenizer import tokenize
 from captioner.errors import CaptionerError
-from captioner.features.cache import PictureFile, content_keys
+from captioner.features.cache import content_keys
 
 log = logging.getLogger(__name__)
 

@@ -18,6 +18,7 @@ from captioner.data.model_file import ModelFile
 from captioner.errors import UsageError
 from captioner.features.cache import FeatureCache
 from captioner.features.projection import find_projection
+from captioner.files import AnyPath
 from captioner.models.architectures import DECODERS
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.matcher import MATCHING_ARCHS
@@ -38,7 +39,6 @@ from captioner.training.team import Team, join_team
 
 log = logging.getLogger(__name__)
 
-AnyPath = str | os.PathLike[str]
 _FAMILIES: dict[str, type[Family]] = {
     **dict.fromkeys(DECODERS, Captioners),
     **dict.fromkeys(MATCHING_ARCHS, Matchers),

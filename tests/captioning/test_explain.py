@@ -74,7 +74,7 @@ def test_the_heat_lies_where_the_attention_does(tmp_path):
 
 def test_a_photo_is_never_drawn_over(run, shapes, tmp_path):
     photo = shutil.copy(shapes.parent / "0.png", tmp_path / "photo.png")
-    assert "did not draw it" in run("-o", photo, picture=photo).stderr
+    assert "is not a figure" in run("-o", photo, picture=photo).stderr
     assert photo.read_bytes() == (shapes.parent / "0.png").read_bytes()
 
 

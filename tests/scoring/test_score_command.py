@@ -51,7 +51,9 @@ def test_a_missing_result_needs_subset(score, tmp_path):
 
 def test_saved_frequencies_give_one_picture_its_score_in_the_whole_set(score, tmp_path):
     options = ["--metrics", "cider", "--json"]
-    score("poor.json", *options, "--save-frequencies", "df", "--per-image", "each.jsonl")
+    for _ in range(2):  # its own files may be replaced
+        saving = ("--save-frequencies", "df", "--per-image", "each.jsonl")
+        assert score("poor.json", *options, *saving).exit_code == 0
     rows = [json.loads(line) for line in (tmp_path / "each.jsonl").read_text().splitlines()]
     assert rows[0]["CIDEr"] < rows[1]["CIDEr"] < rows[2]["CIDEr"]
     one = [{key: rows[2][key] for key in ("file_name", "caption")}]
@@ -76,7 +78,7 @@ def test_another_file_is_refused_and_kept(score, tmp_path, option):
     before = (tmp_path / "good.json").read_text()
     result = score("good.json", option, "good.json")
     assert result.exit_code != 0
-    assert "does not hold" in result.stderr
+    assert "is not a file of" in result.stderr
     assert (tmp_path / "good.json").read_text() == before
 
 

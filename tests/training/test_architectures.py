@@ -3,7 +3,7 @@ import pytest
 from msgspec.structs import replace
 
 from captioner import CaptionOptions, train
-from captioner.captioning.ensemble import EnsembleSteps, translation
+from captioner.captioning.ensemble import together, translation
 from captioner.captioning.writer import Writer
 from captioner.data.model_file import ModelFile
 from captioner.evaluation.split import Source, load_split
@@ -41,7 +41,7 @@ def test_each_architecture_learns_is_tuned_and_joins_an_ensemble(
     def write(members, **options):
         steps = [runner.begin(split.features(np.arange(4))) for runner in runners[:members]]
         writer = Writer(models[0], CaptionOptions(plain=True, **options))
-        written = writer.write(EnsembleSteps(steps, numbers) if steps[1:] else steps[0], split.keys)
+        written = writer.write(together(steps, numbers), split.keys)
         return [[writer.text(sentence) for sentence in own] for own in written]
 
     for members in (1, 2):
