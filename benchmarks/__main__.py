@@ -10,7 +10,14 @@ parser.add_argument("--annotations", help="a file with five captions a picture, 
 asked = vars(parser.parse_args())
 
 # Each benchmark, and the option that gives it real input in place of generated input.
-OPTIONS = {"captioning": "photos", "scoring": "annotations", "training": "", "fine_tuning": ""}
+OPTIONS = {
+    "commands": "photos",
+    "captioning": "photos",
+    "matching": "photos",
+    "scoring": "annotations",
+    "training": "",
+    "fine_tuning": "",
+}
 for name, option in OPTIONS.items():
     flags = [f"--{option}", asked[option]] if asked.get(option) else []
     print(f"\n## {name.replace('_', ' ').capitalize()}\n", flush=True)

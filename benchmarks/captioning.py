@@ -1,89 +1,24 @@
 """Speed and memory of whole `captioner caption` processes, beside BLIP-base and ResNet-152."""
 
 import argparse
-import math
-import os
-import random
-import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from PIL import Image, ImageEnhance
-
+from benchmarks.inputs import EXAMPLES, TWELVE_MEGAPIXELS, make_photos, photos_to_time, repeated
+from benchmarks.meter import CAPTIONER, IMPORT_TORCH, TARGETS, Cost, median_seconds, row, run
 from captioner.data.folders import find_pictures
 from captioner.runtime.options import cpu_cores
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
-CAPTION = ("-m", "captioner", "caption", "--device", "cpu")
-PHOTO, TWELVE_MEGAPIXELS = (640, 480), (4000, 3000)
-
-# A child's peak memory starts from its parent's, so each command is started by a bare interpreter.
-_METER = """
-import os, subprocess, sys, time
-start = time.perf_counter()
-child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
-_, status, usage = os.wait4(child.pid, 0) if hasattr(os, "wait4") else (0, child.wait(), None)
-unit = 1 if sys.platform == "darwin" else 1024
-print(time.perf_counter() - start, usage.ru_maxrss * unit / 1e6 if usage else "nan")
-sys.exit(bool(status))
-"""
-
-
-class Cost(NamedTuple):
-    seconds: float
-    megabytes: float  # not a number on Windows
-    last_line: str
-
-
-def run(*arguments: object, cache: Path | None = None) -> Cost:
-    """One whole Python process."""
-    command = [sys.executable, "-c", _METER, sys.executable, *map(str, arguments)]
-    environment = os.environ | ({"CAPTIONER_CACHE": str(cache)} if cache else {})
-    done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
-    if done.returncode:
-        sys.exit(f"{arguments} failed:\n{done.stderr}")
-    seconds, megabytes = map(float, done.stdout.split())
-    return Cost(seconds, megabytes, done.stderr.strip().rpartition("\n")[2])
+CAPTION = (*CAPTIONER, "caption", "--device", "cpu")
 
 
 def caption(folder: Path, *flags: object, done: int, skipped: int = 0) -> Cost:
     cost = run(*CAPTION, folder, *flags)
-    if not cost.last_line.startswith(f"{done:,} done, {skipped:,} skipped, 0 failed"):
-        sys.exit(f"Captioning {folder} did other work than was meant: {cost.last_line}")
+    if not cost.last_message.startswith(f"{done:,} done, {skipped:,} skipped, 0 failed"):
+        raise SystemExit(f"Captioning {folder} did other work than was meant: {cost.last_message}")
     return cost
-
-
-def make_photos(
-    folder: Path, sources: Sequence[Path], count: int, size: tuple[int, int]
-) -> list[Path]:
-    """Crops in varied light, with a sensor's grain, which is what makes a JPEG slow to decode."""
-    folder.mkdir()
-    chance, grain = random.Random(0), Image.effect_noise(size, 60).convert("RGB")
-    for number in range(count):
-        image = Image.open(sources[number % len(sources)]).convert("RGB")
-        left, top, right, bottom = (chance.uniform(0, 0.2) * side for side in image.size * 2)
-        image = ImageEnhance.Brightness(image).enhance(chance.uniform(0.8, 1.2))
-        image = image.resize(size, box=(left, top, image.width - right, image.height - bottom))
-        Image.blend(image, grain, 0.07).save(folder / f"{number}.jpg", quality=92)
-    return find_pictures([folder])
-
-
-def repeated(folder: Path, photos: Sequence[Path], count: int) -> Path:
-    """A folder of `count` links to the photos in turn. `caption` reuses nothing between files."""
-    for number in range(count):
-        photo = photos[number % len(photos)]
-        target = folder / f"{number // 1000:03}" / f"{number:06}{photo.suffix}"
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            target.hardlink_to(photo)
-        except OSError:
-            shutil.copyfile(photo, target)
-    return folder
 
 
 def peer_rates(photos: Sequence[Path]) -> tuple[float, float]:
@@ -112,13 +47,6 @@ def peer_rates(photos: Sequence[Path]) -> tuple[float, float]:
         rate(lambda batch: blip.generate(batch, **forced), blip.config.vision_config.image_size),
         rate(torchvision.models.resnet152().eval(), 224),
     )
-
-
-def row(what: str, measured: str, value: float, unit: str, low: float = 0, high: float = 0) -> str:
-    target = f"at least {low:.3g}" if low else f"at most {high:.3g}"
-    is_met = value >= low if low else value <= high
-    verdict = "not measured" if math.isnan(value) else "yes" if is_met else "**no**"
-    return f"| {what} | {measured} | {value:.3g}{unit} | {target}{unit} | {verdict} |"
 
 
 def speed_rows(photos: Sequence[Path], scratch: Path, peer_pictures: int) -> Iterator[str]:
@@ -158,9 +86,8 @@ def start_rows(photo: Path, scratch: Path, repeats: int) -> Iterator[str]:
     first = run(*CAPTION, photo, cache=scratch / "empty-cache")
     measured = f"{first.megabytes:.0f} MB at its peak"
     yield row("First run, building the graphs", measured, first.seconds, " s", high=60)
-    commands = [("-c", "import torch"), (*CAPTION, photo), ("-m", "captioner", "caption", "--help")]
-    rounds = [[run(*command).seconds for command in commands] for _ in range(repeats)]
-    torch, one, usage = (sorted(times)[repeats // 2] for times in zip(*rounds, strict=True))
+    commands = [IMPORT_TORCH, (*CAPTION, photo), (*CAPTIONER, "caption", "--help")]
+    torch, one, usage = median_seconds(commands, repeats)
     for what, ours, target in (("One picture", one, 0.5), ("`--help`", usage, 0.2)):
         measured = f"{ours:.2f} / {torch:.2f} s"
         yield row(f"{what}, over `import torch`", measured, ours / torch, "x", high=target)
@@ -201,17 +128,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        if asked.photos:
-            photos = find_pictures([asked.photos])[: asked.count]
-        else:
-            photos = make_photos(scratch / "made", find_pictures([EXAMPLES]), asked.count, PHOTO)
-        if len(photos) < asked.count:
-            parser.error(f"{asked.photos} has {len(photos)} photos, and {asked.count} are needed")
+        photos = photos_to_time(asked.photos, scratch, asked.count)
         caption(photos[0], done=1)  # fetches the encoder, which no figure includes
         source = asked.photos or "crops of examples/"
         print(f"{len(photos):,} photos ({source}), beam 3, cores: {cpu_cores()}.")
         print("Ours is the whole process; BLIP-base and ResNet-152 are the warm model alone.\n")
-        print("| Figure | Measured | Result | Target | Met |\n|---|---|---|---|---|")
+        print(TARGETS)
         rows = {
             "speed": speed_rows(photos, scratch, asked.peer_pictures),
             "start": start_rows(photos[0], scratch, asked.repeats),

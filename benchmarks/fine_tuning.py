@@ -2,14 +2,12 @@
 
 import itertools
 import random
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 from PIL import Image, ImageDraw
 
+from benchmarks.meter import CAPTIONER, run
 from captioner import Caption, Captioner
 from captioner.data.model_file import ModelFile
 
@@ -48,10 +46,8 @@ def main() -> None:
             (folder / "shots" / f"{number}.txt").write_text(f"One {' '.join(words)} washer.")
         held_out = {(path := folder / f"{n}.jpg"): draw_product(path, chance) for n in range(200)}
 
-        start = time.perf_counter()
-        train = ["train", folder / "shots", "--from", "default", "--out", folder / "run"]
-        subprocess.run([sys.executable, "-m", "captioner", *train], check=True, stdout=sys.stderr)
-        seconds = time.perf_counter() - start
+        train = ("train", folder / "shots", "--from", "default", "--out", folder / "run")
+        seconds = run(*CAPTIONER, *train).seconds
         captions = Captioner(folder / "run").caption_all(held_out)
         right = sum(
             isinstance(caption, Caption) and " ".join(words) in caption.text

@@ -2,16 +2,15 @@
 
 import argparse
 import json
-import os
 import random
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.meter import CAPTIONER, run
 from captioner.data.annotations import read_annotations
-from tests.scoring.oracle import ROOT, captions_of_a_picture
+from tests.scoring.oracle import captions_of_a_picture
 
 
 def caption_sets(annotations: Path | None, size: int) -> list[list[str]]:
@@ -23,36 +22,21 @@ def caption_sets(annotations: Path | None, size: int) -> list[list[str]]:
     return [sets[at % len(sets)] for at in range(size)]
 
 
-def measure(arguments: list[str], given: Path | None = None) -> tuple[float, float, str]:
-    """CPU seconds of a Python process and its children, their largest peak in MB, the output."""
-    with (given or Path(os.devnull)).open() as source, tempfile.TemporaryFile("w+") as output:
-        process = subprocess.Popen(
-            [sys.executable, *arguments], stdin=source, stdout=output, cwd=ROOT
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise SystemExit(f"{' '.join(arguments)} failed")
-        output.seek(0)
-        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-        return usage.ru_utime + usage.ru_stime, peak, output.read()
-
-
 def ours(sets: list[list[str]], folder: Path, runs: int) -> tuple[float, float, dict[str, float]]:
     """The median run."""
     results, references = folder / "results.json", folder / "references.json"
     results.write_text(json.dumps([{"image_id": i, "caption": x[0]} for i, x in enumerate(sets)]))
     rows = [{"image_id": i, "caption": text} for i, x in enumerate(sets) for text in x[1:]]
     references.write_text(json.dumps({"annotations": rows}))
-    command = ["-m", "captioner", "score", str(results), "-r", str(references), "--json"]
-    seconds, peak, output = sorted(measure(command) for _ in range(runs))[runs // 2]
-    return seconds, peak, json.loads(output)["systems"][0]["scores"]
+    command = (*CAPTIONER, "score", results, "-r", references, "--json")
+    cost = sorted((run(*command) for _ in range(runs)), key=lambda x: x.cpu_seconds)[runs // 2]
+    return cost.cpu_seconds, cost.megabytes, json.loads(cost.output)["systems"][0]["scores"]
 
 
-def theirs(sets: list[list[str]], folder: Path) -> tuple[float, float, dict[str, float]]:
-    given = folder / "given.json"
-    given.write_text(json.dumps([[x[1:] for x in sets], [x[0] for x in sets]]))
-    seconds, peak, output = measure(["-m", "tests.scoring.oracle", "-"], given)
-    return seconds, peak, json.loads(output.splitlines()[-1])["scores"]
+def theirs(sets: list[list[str]]) -> tuple[float, float, dict[str, float]]:
+    given = json.dumps([[x[1:] for x in sets], [x[0] for x in sets]])
+    cost = run("-m", "tests.scoring.oracle", "-", given=given)
+    return cost.cpu_seconds, cost.megabytes, json.loads(cost.output.splitlines()[-1])["scores"]
 
 
 def main() -> None:
@@ -68,7 +52,7 @@ def main() -> None:
         seconds, peak, scores = ours(sets, folder, runs=3)
         comparison = "needs Java"
         if shutil.which("java"):
-            their_seconds, their_peak, expected = theirs(sets, folder)
+            their_seconds, their_peak, expected = theirs(sets)
             print(f"| pycocoevalcap | 5,000 | {their_seconds:.2f} | {their_peak:.0f} | |")
             gap = max(abs(scores[key] - expected[key]) for key in expected)
             comparison = f"{their_seconds / seconds:.1f} times as fast, within {gap:.0e}"
