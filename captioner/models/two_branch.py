@@ -24,6 +24,8 @@ class Branch(nn.Module):
         self.register_buffer("centre", torch.zeros(inputs))
         keeps_space = hidden and inputs == joint
         self.shortcut = nn.Identity() if keeps_space else nn.Linear(inputs, joint)
+        # Whole pictures are few, and the layers soon learn them by heart.
+        self.input_dropout = nn.Dropout(settings.dropout if settings.regions == 1 else 0)
         self.layers = None
         if hidden:
             last = nn.Linear(hidden, joint)
@@ -51,7 +53,7 @@ class Branch(nn.Module):
         joint = self.shortcut(centred)
         if self.layers:
             self.layers[1].train(self.training and len(features) > 1)  # one row has no variance
-            joint = joint + self.layers(centred)
+            joint = joint + self.layers(self.input_dropout(centred))
         return functional.normalize(joint, dim=-1)
 
 

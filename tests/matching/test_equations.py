@@ -14,8 +14,9 @@ from captioner.matching.snippets import cut_sentence, viterbi
 from captioner.matching.texts import Parts, pair_scores
 from captioner.models.alignment import Embedder, max_margin_loss, sentence_scores
 from captioner.models.matcher import MatcherSettings
-from captioner.models.regions import Proposer, candidates
+from captioner.models.regions import Proposals, Proposer, candidates
 from captioner.models.two_branch import canonical_maps, distances, ranking_loss, structure_loss
+from captioner.training.matching.boxes import proposal_loss
 
 
 @pytest.mark.parametrize("bonus", [0, 0.3, 1, 50])
@@ -128,3 +129,12 @@ def test_average_precision_counts_a_use_that_is_never_found():
 def test_a_box_in_pixels_is_never_empty():
     assert Region.scaled("", np.array([0.25, 0.5, 1, 1]), (200, 100), 0).box == (50, 50, 200, 100)
     assert Region.scaled("", np.array([0.9, 0, 1, 0.1]), (2, 2), 0).box == (1, 0, 2, 1)
+
+
+def test_proposal_loss_by_hand():
+    halves = torch.tensor([[[0, 0, 0.5, 1], [0.5, 0, 1, 1]]])
+    proposals = Proposals(halves, torch.zeros(1, 2), None)
+    truth, first = torch.tensor([[0.0, 0, 1, 1]]), torch.tensor([0])
+    # The left half overlaps by 1/2, as its objectness says. The right half should have said 0.
+    expected = 2 * (1 - 1 / 2) + 4 * (1 / 2) ** 2 * math.log(2)
+    assert proposal_loss(proposals, truth, first, first[:, None]).item() == pytest.approx(expected)

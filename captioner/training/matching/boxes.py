@@ -11,12 +11,13 @@ from torchvision.ops import box_iou, generalized_box_iou_loss
 
 from captioner.evaluation.localization import RIGHT_OVERLAP
 from captioner.matching.boxes import overlaps
+from captioner.models.regions import Proposals
 from captioner.runtime.graphs import Ints
 from captioner.training.corpus import Item
 from captioner.training.matching.base import MatchingObjective, chunks
 from captioner.training.objective import Validation
 
-_BOX_WEIGHT = 2.0
+_BOX_WEIGHT, _OBJECTNESS_WEIGHT = 2.0, 4.0
 _FEW = 10
 
 
@@ -33,20 +34,7 @@ class Boxes(MatchingObjective):
         proposer = self.network.proposer
         proposals = proposer(self.features(examples)[0])
         truth, owners = true_boxes([self.items[example] for example in examples], self.device)
-        anchors = proposer.anchors_for(truth)  # [boxes, 8]
-        refined = proposals.boxes[owners[:, None], anchors]  # [boxes, 8, 4]
-        box_loss = generalized_box_iou_loss(refined, truth[:, None].expand_as(refined)).sum()
-
-        # Objectness learns the overlap that a refined box reaches, and dwells on its false alarms.
-        reached = box_iou(refined.detach(), truth[:, None]).flatten()
-        places = (owners[:, None] * proposals.boxes.shape[1] + anchors).flatten()
-        logits = proposals.objectness.flatten()
-        targets = torch.zeros_like(logits).scatter_reduce(0, places, reached, "amax")
-        weights = (targets - logits.detach().sigmoid()).square()
-        missed = functional.binary_cross_entropy_with_logits(
-            logits, targets, weights, reduction="sum"
-        )
-        loss = (_BOX_WEIGHT * box_loss + 4 * missed) / anchors.shape[1]
+        loss = proposal_loss(proposals, truth, owners, proposer.anchors_for(truth))
         return loss, {"loss": float(loss.detach())}
 
     @torch.no_grad()
@@ -61,6 +49,22 @@ class Boxes(MatchingObjective):
         is_right = np.concatenate(found)
         few, every = (float(is_right[:, :most].any(1).mean()) for most in (_FEW, None))
         return Validation({f"among_{_FEW}": few, "upper_bound": every}, few + every)
+
+
+def proposal_loss(proposals: Proposals, truth: Tensor, owners: Tensor, anchors: Tensor) -> Tensor:
+    """For the true boxes [N, 4], each with its picture [N] and the anchors that answer for it."""
+    refined = proposals.boxes[owners[:, None], anchors]  # [N, anchors, 4]
+    box_loss = generalized_box_iou_loss(refined, truth[:, None].expand_as(refined)).sum()
+
+    # Objectness learns the overlap that a refined box reaches, and dwells on its false alarms.
+    reached = box_iou(refined.detach(), truth[:, None]).flatten()
+    places = (owners[:, None] * proposals.boxes.shape[1] + anchors).flatten()
+    logits = proposals.objectness.flatten()
+    targets = torch.zeros_like(logits).scatter_reduce(0, places, reached, "amax")
+    weights = (targets - logits.detach().sigmoid()).square()
+    missed = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum")
+    loss: Tensor = (_BOX_WEIGHT * box_loss + _OBJECTNESS_WEIGHT * missed) / anchors.shape[1]
+    return loss
 
 
 def true_boxes(items: Sequence[Item], device: torch.device) -> tuple[Tensor, Tensor]:
