@@ -1,5 +1,6 @@
 """The command line. A command imports what it needs inside its function, to keep --help instant."""
 
+import io
 import logging
 import os
 import sys
@@ -63,5 +64,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe has a legacy encoding
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     # On Windows click would expand even quoted arguments, so that "set [v2]" could select "set 2".
     cli(prog_name="captioner", windows_expand_args=False)

@@ -118,7 +118,7 @@ def test_regions_are_captioned():
         (["search", EXAMPLES, "a cat", "-n", 0], "at least 1"),
         (["search", ASTRONAUT, "a cat"], "not a folder"),
         (["search", EXAMPLES, "a cat", "--model", "locate"], "cannot search"),
-        (["locate", ASTRONAUT, "a flag", "-o", "a.gif"], ".png or .jpg"),
+        (["locate", ASTRONAUT, "a flag", "-o", "a.gif"], "must end in .png"),
         (["align", ASTRONAUT, "..."], "no words"),
         (["align", ASTRONAUT, "a " * 129], "128 words"),
         (["align", ASTRONAUT, "a flag", "--bonus", "nan"], "0 or more"),

@@ -111,3 +111,12 @@ def test_it_needs_neither_java_nor_torch_and_leaves_nltk_usable(score):
     )
     assert done.returncode == 0, done.stderr
     assert float(done.stdout) == 1
+
+
+def test_output_is_utf_8_whatever_the_pipes_encoding(tmp_path):
+    (path := tmp_path / "猫.txt").write_text("a cat\n")
+    command = [sys.executable, "-m", "captioner", "score", path, "-r", path, "--metrics", "bleu"]
+    done = subprocess.run(
+        command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True
+    )
+    assert "猫" in done.stdout.decode()
