@@ -1,10 +1,10 @@
 """Knowing When to Look (Lu, Xiong, Parikh and Socher, 2017). Shapes are named in decoder.py."""
 
-from dataclasses import replace
 from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from captioner.models.decoder import (
     Attention,
@@ -21,6 +21,7 @@ class Adaptive(Decoder):
     """An LSTM that attends to the grid or, through a visual sentinel, to its own memory."""
 
     needs_grid = False
+    has_two_views = True
     has_sentinel: ClassVar[bool] = True
 
     def __init__(self, settings: DecoderSettings) -> None:
@@ -39,15 +40,14 @@ class Adaptive(Decoder):
         self.query = nn.Linear(hidden, attention, bias=False)
         self.score = Attention(attention)
 
-        self.mix = nn.Linear(hidden, hidden)
+        self.mix = nn.Linear(hidden, 2 * hidden)
         self.output = nn.Linear(hidden, embedding)
-        # Not in the paper: a gated short cut from the pooled vector to the words that resemble it.
+        # Not in the paper: short cuts to the words that resemble the picture or the cells in view.
         self.likeness = nn.Linear(settings.pooled, embedding, bias=False)
         self.likeness_gate = nn.Linear(hidden, 1)
+        self.cell_likeness = nn.Linear(settings.channels, embedding, bias=False)
 
     def start(self, grid: Tensor, pooled: Tensor) -> tuple[Tensors, Tensors]:
-        if self.training and self.settings.pooled_dropout and grid.shape[1]:
-            pooled = pooled * (torch.rand_like(pooled[:, :1]) >= self.settings.pooled_dropout)
         picture = self.drop(self.picture(pooled).relu())  # [P, H]
         cells = self.cells(grid).relu()  # [P, C, H]
         memory = (
@@ -55,12 +55,13 @@ class Adaptive(Decoder):
             cells,
             self.cell_key(cells),
             self.likeness(pooled),
+            grid.to(cells.dtype),
         )
         blank = torch.zeros_like(picture)[:, None]
         return memory, (blank, blank)
 
     def read(self, words: Tensor, memory: Tensors, state: Tensors) -> Reading:
-        picture_gates, cells, keys, likeness = memory
+        picture_gates, cells, keys, likeness, grid = memory
         hidden, cell = state  # [P, K, H]
         inputs = self.gates_from_word(self.embed(words)) + picture_gates[:, None, None]
 
@@ -86,31 +87,26 @@ class Adaptive(Decoder):
             sentinel = torch.stack(sentinels, 2)  # [P, K, T, H]
             sentinel_score = self.score(self.sentinel_key(sentinel).unsqueeze(-2), query)
             weights = torch.cat([cell_scores, sentinel_score], -1).softmax(-1)  # [P, K, T, C + 1]
-            beta = weights[..., -1:]
-            context = weighted_sum(weights[..., :-1], cells) + beta * sentinel  # [P, K, T, H]
+            alpha, beta = weights[..., :-1], weights[..., -1:]
+            context = weighted_sum(alpha, cells) + beta * sentinel  # [P, K, T, H]
         else:
-            weights = cell_scores.softmax(-1)
-            context = weighted_sum(weights, cells)
+            alpha = weights = cell_scores.softmax(-1)
+            context = weighted_sum(alpha, cells)
 
-        mixed = self.drop(self.mix(self.drop(context + history)).tanh())
+        mixed = self.drop(functional.glu(self.mix(self.drop(context + history))))
         output = (
-            self.output(mixed) + self.likeness_gate(history).sigmoid() * likeness[:, None, None]
+            self.output(mixed)
+            + self.likeness_gate(history).sigmoid() * likeness[:, None, None]
+            + self.cell_likeness(weighted_sum(alpha, grid))
         )
         return Reading(output, weights, (hidden, cell))
 
-    @torch.no_grad()
-    def end_pooled_dropout(self) -> None:
-        """Scale the pooled vector to its mean strength, at which the model uses it and the grid.
-
-        Under the dropout it learns to look only when the pooled vector is missing.
-        """
-        for layer in (self.picture, self.likeness):
-            layer.weight *= 1 - self.settings.pooled_dropout
-        self.settings = replace(self.settings, pooled_dropout=0.0)
-
-    def _adopt_word_basis(self, basis: Tensor) -> None:
-        if len(basis) == self.settings.pooled:
-            self.likeness.weight[: basis.shape[1]] = basis.T / basis.norm(dim=0).mean()
+    def _adopt_word_basis(self, basis: Tensor, cell_map: Tensor) -> None:
+        from_pooled, from_cell = basis.T / basis.norm(dim=0).mean(), basis.T @ cell_map
+        self.likeness.weight[: len(from_pooled)] = from_pooled
+        self.cell_likeness.weight[: len(from_cell)] = (
+            from_cell * from_pooled.norm() / from_cell.norm()
+        )
 
 
 class Spatial(Adaptive):

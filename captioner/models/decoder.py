@@ -25,9 +25,7 @@ class DecoderSettings:
     attention: int
     dropout: float
     has_seen_grids: bool = True  # not so after training on text alone
-    # These two make the adaptive and spatial models use their grid.
     skips_last_cell: bool = False  # CLIP's is the same for every picture: a second sentinel
-    pooled_dropout: float = 0.0  # the share of training sentences that get no pooled vector
 
 
 class Reading(NamedTuple):
@@ -41,6 +39,7 @@ class Reading(NamedTuple):
 
 class Decoder(nn.Module, ABC):
     needs_grid: ClassVar[bool] = True  # False if it can train on captions without pictures
+    has_two_views: ClassVar[bool] = False  # True if it reads the grid and the pooled vector
     state_tensors: ClassVar[int] = 2
 
     def __init__(self, settings: DecoderSettings) -> None:
@@ -86,8 +85,11 @@ class Decoder(nn.Module, ABC):
         bar = min(255, round(256 * self.settings.dropout))
         return values * (chances >= bar) * (256 / (256 - bar))
 
-    def start_from_word_vectors(self, vectors: Tensor) -> None:
-        """Start the embedding from the main directions of `vectors` [V, any width]."""
+    def start_from_word_vectors(self, vectors: Tensor, cell_map: Tensor | None = None) -> None:
+        """Start the embedding from the main directions of `vectors` [V, X].
+
+        If the pooled vector lies in their space, `cell_map` [X, D] takes a cell there too.
+        """
         centred = vectors - vectors.mean(0)
         _, strengths, directions = torch.linalg.svd(centred, full_matrices=False)
         kept = min(self.settings.embedding, len(strengths))
@@ -95,13 +97,11 @@ class Decoder(nn.Module, ABC):
         basis /= (centred @ basis).norm(dim=1).mean()
         with torch.no_grad():
             self.embedding.weight[:, :kept] = centred @ basis
-            self._adopt_word_basis(basis)
+            if cell_map is not None:
+                self._adopt_word_basis(basis, cell_map)
 
-    def end_pooled_dropout(self) -> None:
-        """For a decoder that was sometimes trained without its pooled vector."""
-
-    def _adopt_word_basis(self, basis: Tensor) -> None:
-        """For a decoder that can use the map [width, E] from word vectors to its embedding."""
+    def _adopt_word_basis(self, basis: Tensor, cell_map: Tensor) -> None:
+        """For a decoder that can use the map [X, E] from word vectors to its embedding."""
 
 
 class Attention(nn.Module):

@@ -7,8 +7,10 @@ import onnx
 import timm
 import torch
 from safetensors.torch import load_file
+from torch import Tensor
 
 from captioner.data.encoder_files import VISION_FILE, EncoderSpec, encoder_file, file_sha256
+from captioner.data.model_file import Projection
 from captioner.errors import CaptionerError
 from captioner.models.encoder import Encoder
 from captioner.runtime.graphs import Floats
@@ -32,6 +34,20 @@ def load_encoder(spec: EncoderSpec, folder: Path | None, tuned: Mapping[str, Flo
     if tuned:
         encoder.trunk.load_state_dict({name: torch.tensor(value) for name, value in tuned.items()})
     return encoder
+
+
+@torch.no_grad()
+def cell_map(encoder: Encoder, projection: Projection) -> tuple[Tensor, Tensor]:
+    """The weight [X, D] and bias [X] that take a projected cell into the text tower's space.
+
+    They undo the projection, then apply the value and output layers of CLIP's attention pool.
+    """
+    pool = encoder.head.pool
+    assert pool is not None
+    values = pool.value.transpose(0, 1).flatten(1)  # [raw channels, raw channels]
+    undone = torch.linalg.pinv(torch.from_numpy(projection.grid_basis))
+    bias = pool.output(torch.from_numpy(projection.grid_mean) @ values + pool.value_bias)
+    return pool.output.weight @ (undone @ values).T, bias
 
 
 def export_trunk(encoder: Encoder, size: int) -> onnx.ModelProto:

@@ -8,13 +8,12 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from captioner.data.model_file import ModelFile, Projection
+from captioner.data.model_file import ModelFile
 from captioner.errors import CaptionerError
 from captioner.models.alignment import Alignment
-from captioner.models.encoder import Encoder
 from captioner.models.matcher import Matcher, MatcherSettings
 from captioner.models.two_branch import TwoBranch
-from captioner.runtime.torch_encoder import load_encoder
+from captioner.runtime.torch_encoder import cell_map, load_encoder
 from captioner.runtime.torch_graphs import export
 
 MATCHERS: dict[str, Callable[[MatcherSettings], Matcher]] = {
@@ -31,20 +30,6 @@ def load_matcher(model: ModelFile) -> Matcher:
     except (TypeError, RuntimeError) as error:
         raise CaptionerError(f"The model's weights do not fit its settings: {error}") from error
     return matcher.eval()
-
-
-@torch.no_grad()
-def cell_map(encoder: Encoder, projection: Projection) -> tuple[Tensor, Tensor]:
-    """The weight [X, D] and bias [X] that take a projected cell into the text tower's space.
-
-    They undo the projection, then apply the value and output layers of CLIP's attention pool.
-    """
-    pool = encoder.head.pool
-    assert pool is not None
-    values = pool.value.transpose(0, 1).flatten(1)  # [raw channels, raw channels]
-    undone = torch.linalg.pinv(torch.from_numpy(projection.grid_basis))
-    bias = pool.output(torch.from_numpy(projection.grid_mean) @ values + pool.value_bias)
-    return pool.output.weight @ (undone @ values).T, bias
 
 
 def plain_clip(like: ModelFile, encoder_folder: Path | None) -> Matcher:

@@ -36,7 +36,7 @@ class Captioners(Family):
         self, corpus: Corpus, encoder: EncoderRunner, projection: Projection
     ) -> ModelFile:
         texts = self.supplies.texts
-        return first_model(self.recipe, corpus, encoder.spec, projection, self.parent, texts)
+        return first_model(self.recipe, corpus, encoder, projection, self.parent, texts)
 
     def completed(self, first: ModelFile, corpus: Corpus, cache: FeatureCache) -> ModelFile:
         return first if first.part("familiar") else with_prototypes(first, corpus, cache)

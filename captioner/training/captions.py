@@ -1,12 +1,10 @@
 """What the two captioning objectives share: their data, and validation by writing captions."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from functools import cached_property
 
 import numpy as np
 import torch
-from msgspec.structs import replace
 
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.writer import Writer
@@ -31,13 +29,7 @@ class CaptionObjective(Objective):
     network: Decoder
 
     def __init__(self, model: ModelFile, inputs: Inputs, corpus: Corpus, stage: Stage) -> None:
-        decoder = load_decoder(model)
-        if stage.end_pooled_dropout:
-            decoder.end_pooled_dropout()
-            model = ModelFile(
-                replace(model.header, settings=asdict(decoder.settings)), model.tensors
-            )
-        super().__init__(model, decoder, inputs, stage)
+        super().__init__(model, load_decoder(model), inputs, stage)
         self.corpus = corpus
         self.max_length = model.header.habits.max_length
 

@@ -38,6 +38,9 @@ class CrossEntropy(CaptionObjective):
 
     def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
         grid, pooled = self.inputs([self._items[example] for example in examples], seeds)
+        if self.stage.pooled_noise and self.network.has_two_views and grid.shape[1]:
+            # With another picture blended in, only the grid can tell what is really there.
+            pooled = pooled + self.stage.pooled_noise * pooled.roll(1, 0)
         losses, is_word, reading = word_losses(
             self.network, grid, pooled, self._targets[examples, None], self.stage.label_smoothing
         )

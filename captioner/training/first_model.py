@@ -8,14 +8,16 @@ import torch
 from torch import Tensor
 
 from captioner.captioning.confidence import find_prototypes
-from captioner.data.encoder_files import CLIP, EncoderSpec
+from captioner.data.encoder_files import CLIP
 from captioner.data.model_file import Header, ModelFile, Projection
 from captioner.data.vocabulary import END, Vocabulary
 from captioner.features.cache import FeatureCache
 from captioner.features.text import TextCache
 from captioner.models.architectures import DECODERS
 from captioner.models.decoder import Decoder, DecoderSettings
+from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.torch_decoder import load_decoder
+from captioner.runtime.torch_encoder import cell_map
 from captioner.training.corpus import Corpus, with_pictures
 from captioner.training.language import learn_language
 from captioner.training.recipe import Recipe
@@ -27,7 +29,7 @@ _PICTURES_FOR_PROTOTYPES = 12_000
 def first_model(
     recipe: Recipe,
     corpus: Corpus,
-    encoder: EncoderSpec,
+    encoder: EncoderRunner,
     projection: Projection,
     parent: ModelFile | None,
     texts: TextCache,
@@ -43,8 +45,7 @@ def first_model(
         attention=recipe.model.attention,
         dropout=recipe.model.dropout,
         has_seen_grids=bool(with_pictures(corpus.train) or (old and old.settings.has_seen_grids)),
-        skips_last_cell=old.settings.skips_last_cell if old else encoder == CLIP,
-        pooled_dropout=old.settings.pooled_dropout if old else recipe.model.pooled_dropout,
+        skips_last_cell=old.settings.skips_last_cell if old else encoder.spec == CLIP,
     )
     torch.manual_seed(recipe.seed)
     decoder = DECODERS[recipe.arch](settings)
@@ -54,13 +55,14 @@ def first_model(
         decoder.word_bias.copy_(log_frequencies(corpus, vocabulary))
         if recipe.model.word_vectors == "clip":
             prompts = [f"a photo of {word}" for word in vocabulary.words]
-            texts.fill(prompts)
-            decoder.start_from_word_vectors(torch.from_numpy(texts.read(prompts)))
+            is_clip = encoder.spec.name == CLIP.name
+            cells = cell_map(encoder.module(), projection)[0] if is_clip else None
+            decoder.start_from_word_vectors(torch.from_numpy(texts.encode(prompts)), cells)
 
     header = Header(
         arch=recipe.arch,
         settings=asdict(settings),
-        encoder=encoder,
+        encoder=encoder.spec,
         words=vocabulary.spellings,
         habits=habits,
         length_penalty=recipe.text.length_penalty,

@@ -106,6 +106,10 @@ class Loop:
             raise SystemExit(128 + (self.signals or [signal.SIGTERM])[0])
 
     def _validate(self) -> None:
+        with self.objective.averaged(len(self.position.history)):
+            self._record_epoch()
+
+    def _record_epoch(self) -> None:
         position = self.position
         self.objective.eval()
         with self._precision():

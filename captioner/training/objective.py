@@ -1,10 +1,13 @@
 """What the training loop needs from a thing to be learnt."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
 from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector
 
 from captioner.data.model_file import ModelFile
 from captioner.runtime.graphs import Ints
@@ -24,9 +27,13 @@ class Validation:
 class Objective(nn.Module, ABC):
     """Holds all that is trained: the `network`, and the encoder in `inputs` if that is tuned."""
 
+    mean_weights: Tensor  # a buffer, so that checkpoints keep it
+
     def __init__(self, model: ModelFile, network: nn.Module, inputs: Inputs, stage: Stage) -> None:
         super().__init__()
         self.model, self.network, self.inputs, self.stage = model, network, inputs, stage
+        if stage.average:
+            self.register_buffer("mean_weights", self._weights())
 
     @abstractmethod
     def plan(self, epoch: int, random: np.random.Generator) -> list[Ints]:
@@ -46,6 +53,26 @@ class Objective(nn.Module, ABC):
     def batch_size(self, examples: int) -> int:
         """The recipe's, or less where an epoch would otherwise have only a few steps."""
         return min(self.stage.batch_size, max(_SMALLEST_BATCH, examples // _FEWEST_STEPS))
+
+    @contextmanager
+    def averaged(self, earlier: int) -> Iterator[None]:
+        """Add the weights to the mean of the `earlier` ones, and use that within the block."""
+        if not self.stage.average:
+            yield
+            return
+        own = self._weights()
+        self._set_weights(self.mean_weights.lerp_(own, 1 / (earlier + 1)))
+        yield
+        self._set_weights(own)
+
+    def _weights(self) -> Tensor:
+        return parameters_to_vector(self.network.parameters()).detach()
+
+    def _set_weights(self, vector: Tensor) -> None:
+        """In place, since the optimizer and the other processes hold these very tensors."""
+        weights = list(self.network.parameters())
+        for weight, values in zip(weights, vector.split([x.numel() for x in weights]), strict=True):
+            weight.data.copy_(values.view_as(weight))
 
     def model_file(self) -> ModelFile:
         parts = {"network": self.network}

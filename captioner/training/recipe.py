@@ -48,7 +48,6 @@ class ModelRecipe(_Table, frozen=True, kw_only=True):
     embedding: Width = 256
     attention: Width = 128
     dropout: Share = 0.3
-    pooled_dropout: Share = 0.5
     word_vectors: Literal["clip", "random"] = "clip"
     # For the models that match words to pictures:
     joint: Width = 1024
@@ -74,15 +73,17 @@ class Stage(_Table, frozen=True, kw_only=True):
     max_gradient_norm: Annotated[float, Meta(gt=0)] = 10.0
     patience: Count = 5
     stop_on: Literal["auto", "CIDEr", "loss"] = "auto"
+    average: bool = False
     flip: bool = False
     text_share: Annotated[float, Meta(ge=0, le=1)] = 1.0
     extra_epochs: Annotated[int, Meta(ge=0)] = 2
     label_smoothing: Share = 0.0
+    pooled_noise: Rate = 0.0
     samples: Annotated[int, Meta(ge=2, le=100)] = 5
     samples_from: Literal["beam", "random"] = "beam"
+    sharpness: Annotated[float, Meta(ge=0, le=1)] = 0.2
     min_references: Count = 2
-    reference_weight: Rate = 0.05
-    end_pooled_dropout: bool = False
+    reference_weight: Rate = 0.03
     # For the models that match words to pictures:
     min_captions: Count = 1
     captions_a_step: Count = 2

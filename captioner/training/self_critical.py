@@ -1,6 +1,7 @@
 """Self-critical training (Rennie et al., 2017), with the candidates' mean as the baseline."""
 
 from functools import cached_property
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -45,6 +46,10 @@ class SelfCritical(CaptionObjective):
     def _cider(self) -> Cider:
         return Cider([list(map(_reward_tokens, item.captions)) for item in self._items])
 
+    @cached_property
+    def _mean_references(self) -> float:
+        return fmean(len(item.captions) for item in self._items)
+
     def obstacle(self) -> str | None:
         if len(self._items) < 2:  # CIDEr-D's weights need a corpus
             return f"it needs pictures with {self.stage.min_references} or more captions"
@@ -86,10 +91,14 @@ class SelfCritical(CaptionObjective):
 
         # Random draws stand for equal shares. The beam's count by their probabilities, so that one
         # which has already lost is not pushed down for ever.
-        shares = (-written.detach() * (self.stage.samples_from == "beam")).softmax(1)
+        sharpness = self.stage.sharpness if self.stage.samples_from == "beam" else 0
+        shares = (-sharpness * written.detach()).softmax(1)
         gains = losses.new_tensor(rewards)
         advantages = gains - (shares * gains).sum(1, keepdim=True)
-        loss = (shares * advantages * written).sum() + self.stage.reference_weight * reference.sum()
+        # One reference is a noisier judge than five, so each reference counts once.
+        counts = losses.new_tensor([len(item.captions) for item in items]) / self._mean_references
+        loss = (counts[:, None] * shares * advantages * written).sum()
+        loss = loss + self.stage.reference_weight * reference.sum()
         return loss, {"reward": float((shares * gains).sum())}
 
     def _candidates(self, features: Features, seeds: list[int]) -> list[list[Sentence]]:

@@ -1,9 +1,9 @@
 """Pooled vectors for captions that have no picture.
 
 CLIP puts a picture near its captions, but not on them. A linear map from the captions' mean
-vector to the picture's is fitted on the run's real pairs, and what it leaves unexplained is added
-back as Gaussian noise. A stand-in then says as much about its captions as a real picture does, and
-no more. With few pairs or none, the map falls back on the identity and the noise on white noise.
+vector to the picture's is fitted on the run's real pairs. What it leaves unexplained is borrowed
+from a real pair with similar captions, since a kitchen differs from its captions in other ways than
+a zebra does. With few pairs or none, the map falls back on the identity and the rest on noise.
 """
 
 from collections.abc import Sequence
@@ -11,15 +11,17 @@ from statistics import median_low
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from captioner.features.cache import FeatureCache
 from captioner.features.text import TextCache
-from captioner.runtime.graphs import Floats
 from captioner.training.corpus import Item, with_pictures
 
 _MOST_PAIRS = 12_000
+_NEIGHBOURS = 50
 _PRIOR_PAIRS = 500  # the fall-back counts as much as this many pairs
 _PRIOR_CORRELATION = 0.5
+_NOISE = 0.5  # so that a borrowed part is never twice the same
 _CHUNK = 1024
 
 
@@ -31,32 +33,36 @@ class StandIns:
         pairs = pairs_for(items, train)
         text = _mean_vectors([item.captions for item in items], texts)  # [items, G]
         centre, spread = text.mean(0), (text - text.mean(0)).std() + 1e-6
-        identity = torch.eye(text.shape[1])
-        inputs = outputs = torch.zeros(0, len(identity))  # [pairs, G]
+        text = (text - centre) / spread
+        inputs = outputs = torch.zeros(1, text.shape[1])  # [pairs, G]; zeros change no fit
         if pairs:
             inputs = (_mean_vectors([item.captions for item in pairs], texts) - centre) / spread
             chunks = [pairs[start : start + _CHUNK] for start in range(0, len(pairs), _CHUNK)]
             pooled = [pictures.read([item.key for item in chunk])[1].copy() for chunk in chunks]
             outputs = torch.from_numpy(np.concatenate(pooled)).float()
 
-        prior = _PRIOR_PAIRS * identity
+        prior = _PRIOR_PAIRS * torch.eye(text.shape[1])
         mapping = torch.linalg.solve(
             inputs.T @ inputs + prior, inputs.T @ outputs + _PRIOR_CORRELATION * prior
         )
-        unexplained = outputs - inputs @ mapping
-        scatter = unexplained.T @ unexplained + (1 - _PRIOR_CORRELATION**2) * prior
-        self._noise: torch.Tensor = torch.linalg.cholesky(scatter / (len(pairs) + _PRIOR_PAIRS)).T
-        self._means: torch.Tensor = ((text - centre) / spread @ mapping).half()
+        trust = len(pairs) / (len(pairs) + _PRIOR_PAIRS)
+        self._means: torch.Tensor = (text @ mapping).half()
+        self._unexplained: torch.Tensor = trust**0.5 * (outputs - inputs @ mapping)  # [pairs, G]
+        self._noise = (trust * _NOISE**2 + (1 - trust) * (1 - _PRIOR_CORRELATION**2)) ** 0.5
+        directions, count = functional.normalize(inputs).T, min(_NEIGHBOURS, len(inputs))
+        nearest = [(some @ directions).topk(count).indices for some in text.split(_CHUNK)]
+        self._neighbours = torch.cat(nearest).numpy()  # [items, count]
         self._rows = {item.key: row for row, item in enumerate(items)}
 
     def draw(self, items: Sequence[Item], seeds: Sequence[int]) -> torch.Tensor:
         """[items, G]"""
-        noise: list[Floats] = [
-            np.random.default_rng(seed).standard_normal(len(self._noise), np.float32)
-            for seed in seeds
-        ]
-        means = self._means[[self._rows[item.key] for item in items]].float()
-        return means + torch.from_numpy(np.stack(noise)) @ self._noise
+        rows = [self._rows[item.key] for item in items]
+        lenders, noise = [], []
+        for row, chance in zip(rows, map(np.random.default_rng, seeds), strict=True):
+            lenders.append(self._neighbours[row, chance.integers(self._neighbours.shape[1])])
+            noise.append(chance.standard_normal(self._means.shape[1], np.float32))
+        pooled = self._means[rows].float() + self._unexplained[lenders]
+        return pooled.add(torch.from_numpy(np.stack(noise)), alpha=self._noise)
 
 
 def pairs_for(items: Sequence[Item], train: Sequence[Item]) -> list[Item]:

@@ -64,7 +64,7 @@ def test_width_one_is_greedy_search(seed, penalty):
 
 def test_a_caption_does_not_depend_on_its_batch():
     decoder, features = random_decoder(), random_features(12)
-    decoder.word_bias[END] += 1
+    decoder.word_bias[END] += 3
     together = search(decoder, features, n_best=2, max_length=7, length_penalty=1)
     assert len({len(best.words) for best, _ in together}) > 1
     for place, expected in enumerate(together):
@@ -90,7 +90,7 @@ def test_the_unknown_word_is_never_chosen_even_when_likeliest():
 def test_captions_keep_the_models_habits():
     habits = Habits(max_length=6, dangling=("a", "on"), repeatable=("a", "on"))
     decoder = random_decoder()
-    decoder.word_bias[[A, ON]] += 3
+    decoder.word_bias[[A, ON, END]] += 3
     found = search(
         decoder,
         random_features(20),

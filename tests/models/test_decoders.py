@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from captioner.models.architectures import DECODERS
+from captioner.models.decoder import DecoderSettings
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.graphs import to_numpy
 from captioner.runtime.torch_decoder import export_start, export_step
@@ -86,16 +87,11 @@ def test_a_skipped_cell_gets_no_attention(arch):
     assert not weights[..., 3].any()
 
 
-def test_the_pooled_vector_is_hidden_only_in_training_and_only_beside_a_grid():
-    decoder = random_decoder()
-    decoder.settings = replace(decoder.settings, pooled_dropout=0.5)
-    grid, pooled = map(torch.tensor, random_features(400))
-
-    def share_hidden(grid):
-        (*_, likeness), _ = decoder.start(grid, pooled)
-        return (likeness == 0).all(1).float().mean().item()
-
-    assert share_hidden(grid) == 0
-    decoder.train()
-    assert share_hidden(grid) == pytest.approx(0.5, abs=0.1)
-    assert share_hidden(grid[:, :0]) == 0
+def test_an_untrained_model_favours_the_words_that_resemble_what_it_looks_at():
+    torch.manual_seed(0)
+    decoder = DECODERS["spatial"](DecoderSettings(6, 8, 8, 12, 5, 8, dropout=0.0))
+    vectors, turn = torch.eye(6, 8), torch.eye(8).roll(3, 0)
+    decoder.start_from_word_vectors(vectors, turn)
+    grid = (5 * vectors @ turn)[:, None]  # each picture is one cell, which shows one word
+    reading = decoder(grid, torch.zeros(6, 8), torch.zeros(6, 1, 1, dtype=torch.int64))
+    assert decoder.logits(reading.output).argmax(-1).flatten().tolist() == list(range(6))

@@ -19,6 +19,7 @@ STAGES = """
 [[stages]]
 epochs = 2
 learning_rate = 0.02
+average = true
 flip = true
 
 [[stages]]
@@ -129,8 +130,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(run, tmp_path, monkeypatch
 def test_two_processes_match_one(run, shapes, encoder_folder, tmp_path):
     recipe = tmp_path / "exact.toml"
     # Plain SGD, since Adam blows up the rounding errors in gradients that are nearly zero.
-    model = MODEL.replace("dropout = 0", "dropout = 0\npooled_dropout = 0")
-    recipe.write_text(model + STAGES.replace("[[stages]]", '[[stages]]\noptimizer = "sgd"'))
+    recipe.write_text(MODEL + STAGES.replace("[[stages]]", '[[stages]]\noptimizer = "sgd"'))
     run(recipe=recipe, epochs=None, precision="float32")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
     options = ["--recipe", recipe, "--encoder-folder", encoder_folder, "--precision", "float32"]

@@ -1,9 +1,11 @@
 import json
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file
 
 from captioner import Captioner, CaptionerError
 from captioner.data.model_file import ModelFile
@@ -126,14 +128,33 @@ def test_too_little_disk_for_the_features_is_said_at_once(run, tmp_path, monkeyp
         run(data)
 
 
-def test_a_stage_can_end_the_pooled_dropout(run, tmp_path):
-    recipe = tmp_path / "two.toml"
-    recipe.write_text(f"{TINY_RECIPE}\n[[stages]]\nend_pooled_dropout = true\nlearning_rate = 0")
-    stages = run(recipe=recipe, epochs=3).model.with_name("stages")
-    before, after = (ModelFile.load(stages / f"{n}-best.safetensors") for n in (1, 2))
-    assert [model.header.settings["pooled_dropout"] for model in (before, after)] == [0.5, 0]
-    name = "network.picture.weight"
-    np.testing.assert_array_equal(after.tensors[name], before.tensors[name] / 2)
+@pytest.mark.parametrize(("arch", "is_changed"), [("adaptive", True), ("show-tell", False)])
+def test_pooled_noise_is_for_models_that_can_look_instead(run, tmp_path, arch, is_changed):
+    digests = set()
+    for noise in (0, 1):
+        (recipe := tmp_path / "noisy.toml").write_text(f"{TINY_RECIPE}pooled_noise = {noise}")
+        result = run(recipe=recipe, arch=arch, out=tmp_path / str(noise))
+        digests.add(ModelFile.load(result.model).digest)
+    assert len(digests) == 1 + is_changed
+
+
+def test_averaging_keeps_the_mean_of_the_epochs_and_leaves_training_alone(run, tmp_path):
+    def stages(name, epochs, settings=""):
+        (recipe := tmp_path / "a.toml").write_text(
+            f'{TINY_RECIPE}schedule = "constant"\n{settings}'
+        )
+        return run(recipe=recipe, epochs=epochs, out=tmp_path / name).model.with_name("stages")
+
+    def last(folder):
+        return load_file(folder / "1-checkpoint.safetensors")["weights.network.word_bias"]
+
+    # Without a warm-up, a longer run begins as a shorter one does.
+    with mock.patch("captioner.training.optimizer._WARM_UP_STEPS", 1):
+        ends = [last(stages("plain", epochs)) for epochs in (1, 2, 3)]
+        averaged = stages("averaged", 3, "average = true")
+    np.testing.assert_array_equal(last(averaged), ends[-1])
+    kept = ModelFile.load(averaged / "1-best.safetensors").part("network")["word_bias"]
+    np.testing.assert_allclose(kept, np.mean(ends, 0), atol=1e-6)
 
 
 def test_self_critical_training_raises_the_reward(run, tmp_path):

@@ -16,7 +16,8 @@ from captioner.models.matcher import Matcher, MatcherSettings
 from captioner.models.regions import most_regions, region_features
 from captioner.models.two_branch import TwoBranch
 from captioner.runtime.encoder import EncoderRunner
-from captioner.runtime.torch_matcher import MATCHERS, cell_map
+from captioner.runtime.torch_encoder import cell_map
+from captioner.runtime.torch_matcher import MATCHERS
 from captioner.training.corpus import Corpus
 from captioner.training.first_model import log_frequencies
 from captioner.training.language import learn_language
