@@ -131,7 +131,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         photos = [path.absolute() for path in photos_to_time(asked.photos, Path(scratch), 400)]
         for case in (case for case in CASES if case.name.startswith(asked.only)):
-            measure(case, photos, min(case.size, 10), through_python=False)  # builds the graphs
+            # Builds the graphs. A long sentence has one of its own.
+            for size in (case.size, 10 * case.size) if case.prepare is one_photo else (10,):
+                measure(case, photos, size, through_python=False)
             costs = [
                 measure(case, photos, size, through_python=through_python)
                 for size in (case.size, 10 * case.size)
