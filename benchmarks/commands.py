@@ -87,7 +87,7 @@ CASES = [
         "evaluate('references.json')",
     ),
     Case(
-        *("search, with indexing", folder, 100, "photos"),
+        *("search", folder, 100, "photos"),
         "search photos 'a dog'",
         "Searcher().search('photos', 'a dog')",
     ),
