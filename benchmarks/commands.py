@@ -59,52 +59,53 @@ CASES = [
     Case(
         *("caption", folder, 100, "photos"),
         "caption photos -o out.json",
-        "caption_files('photos', output='out.json')",
+        "captioner.caption_files('photos', output='out.json')",
     ),
     Case(
         *("caption -o FILE.html", folder, 100, "photos"),
         "caption photos -o out.html",
-        "caption_files('photos', output='out.html')",
+        "captioner.caption_files('photos', output='out.html')",
     ),
     Case(
         *("caption --regions 5", folder, 50, "photos"),
         "caption photos --regions 5",
-        "RegionCaptioner().caption_all([f'photos/{{n}}.jpg' for n in range({size})], 5)",
+        "photos = [f'photos/{{n}}.jpg' for n in range({size})]\n"
+        "list(captioner.RegionCaptioner().caption_all(photos, 5))",
     ),
     Case(
         *("train --from default --epochs 1", folder, 100, "photos"),
         "train references.json --from default --epochs 1 --out run",
-        "train('references.json', 'run', start_from='default', epochs=1)",
+        "captioner.train('references.json', 'run', start_from='default', epochs=1)",
     ),
     Case(
         *("score", captions, 5000, "captions"),
         "score results.json -r references.json",
-        "score('results.json', 'references.json')",
+        "captioner.score('results.json', 'references.json')",
     ),
     Case(
         *("evaluate", folder, 100, "photos"),
         "evaluate references.json",
-        "evaluate('references.json')",
+        "captioner.evaluate('references.json')",
     ),
     Case(
         *("search", folder, 100, "photos"),
         "search photos 'a dog'",
-        "Searcher().search('photos', 'a dog')",
+        "captioner.Searcher().search('photos', 'a dog')",
     ),
     Case(
         *("explain -o FILE.png", one_photo, 2, "megapixels"),
         "explain one/0.jpg --text '{text}' -o out.png",
-        "draw_explanation(captioner.explain('one/0.jpg', '{text}'), 'out.png')",
+        "captioner.draw_explanation(captioner.explain('one/0.jpg', '{text}'), 'out.png')",
     ),
     Case(
         *("locate", one_photo, 2, "megapixels"),
         "locate one/0.jpg '{text}'",
-        "Locator().locate('one/0.jpg', '{text}')",
+        "captioner.Locator().locate('one/0.jpg', '{text}')",
     ),
     Case(
         *("align", one_photo, 2, "megapixels"),
         "align one/0.jpg '{text}'",
-        "Aligner().align('one/0.jpg', '{text}')",
+        "captioner.Aligner().align('one/0.jpg', '{text}')",
     ),
 ]
 
@@ -116,8 +117,7 @@ def measure(case: Case, photos: Sequence[Path], size: int, *, through_python: bo
         case.prepare(photos, size)
         if not through_python:
             return run(*CAPTIONER, *shlex.split(case.command.format(**blanks)))
-        call = f"captioner.{case.call.format(**blanks)}"
-        cost = run("-c", TIMED_CALL.format(f"list({call})" if "caption_all" in call else call))
+        cost = run("-c", TIMED_CALL.format(case.call.format(**blanks)))
     return cost._replace(seconds=float(cost.output))
 
 

@@ -17,9 +17,9 @@ ARCHS = (
 
 
 def _recipes(_: click.Context, __: click.Parameter, typed: str) -> list[CompletionItem]:
-    from captioner.training.recipe import BUILT_IN
+    from captioner.training.recipe import built_in_recipes
 
-    names = sorted(path.stem for path in BUILT_IN.glob("*.toml") if path.stem.startswith(typed))
+    names = sorted(name for name in built_in_recipes() if name.startswith(typed))
     return list(map(CompletionItem, names)) or [CompletionItem(typed, type="file")]
 
 

@@ -14,7 +14,7 @@ from captioner.data.pictures import PictureError, load_picture
 from captioner.errors import CaptionerError
 from captioner.files import atomic_path
 from captioner.outputs.relative_names import RelativeNames
-from captioner.targets import check_replaceable, check_writable
+from captioner.targets import check_replaceable
 
 TILES_A_PAGE = 500
 _THUMBNAIL_SIDE = 320
@@ -43,8 +43,7 @@ def thumbnail(picture: Path) -> bytes | None:
 
 
 def check_gallery(path: Path, *, may_replace: bool = False) -> None:
-    """Call before the work: refuses a place that is unwritable or holds someone else's pages."""
-    check_writable(path)
+    """Call after `check_target`: refuses a place that holds someone else's pages."""
     folder = _pages_folder(path)
     if folder.exists() and not folder.is_dir():
         raise CaptionerError(f"{folder} is in the way of the gallery's pages.")

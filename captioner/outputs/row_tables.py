@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from captioner.captioning.explanation import Explanation
-from captioner.outputs.score_tables import aligned
+from captioner.outputs.columns import aligned
 
 Row = Mapping[str, str | float]
 

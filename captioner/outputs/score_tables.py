@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from captioner.errors import UsageError
+from captioner.outputs.columns import aligned
 from captioner.scoring.report import Report, SystemReport
 
 _LEVEL = 0.05
@@ -25,12 +26,6 @@ def score_table(report: Report, style: str = "text") -> str:
     if style not in styles:
         raise UsageError(f"There is no table style {style!r}. Choose from {', '.join(styles)}.")
     return styles[style](report)
-
-
-def aligned(rows: list[list[str]]) -> str:
-    """Cells in columns, for the terminal."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _text(report: Report) -> str:

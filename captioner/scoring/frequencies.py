@@ -2,17 +2,15 @@
 
 from dataclasses import dataclass
 from hashlib import sha256
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
 from captioner.errors import CaptionerError
-from captioner.files import write_atomically
+from captioner.files import AnyPath, write_atomically
 from captioner.scoring.ngrams import LONGEST, Floats, Hashes, Integers, ReferenceNgrams, find
 
-MARK = "captioner document frequencies"
-_FORMAT = {"format": f"{MARK} 1"}
+_FORMAT = {"format": "captioner document frequencies 1"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class DocumentFrequencies:
         return cls(len(sizes), tuple(hashes), tuple(counts))
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> "DocumentFrequencies":
+    def load(cls, path: AnyPath) -> "DocumentFrequencies":
         from safetensors import SafetensorError, safe_open
 
         refusal = f"{path} is not a file of document frequencies, from --save-frequencies."
@@ -55,7 +53,7 @@ class DocumentFrequencies:
             raise CaptionerError(refusal) from error
         return cls(pictures, hashes, counts)
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: AnyPath) -> None:
         """As a safetensors file."""
         from safetensors.numpy import save
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from captioner.data.annotations import read_annotations
 from captioner.errors import UsageError
 from captioner.files import AnyPath
-from captioner.scoring.frequencies import MARK, DocumentFrequencies
+from captioner.scoring.frequencies import DocumentFrequencies
 from captioner.scoring.inputs import line_up, merge_references
 from captioner.scoring.instances import read_instances
 from captioner.scoring.metrics import KEYS, metric_keys
 from captioner.scoring.report import Report, score_captions
 from captioner.scoring.scorer import document_frequencies
-from captioner.targets import check_replaceable, check_writable
+from captioner.targets import check_writable
 
 
 def score(
@@ -34,8 +34,7 @@ def score(
     """
     keys = metric_keys(metrics)
     if save_frequencies:
-        check_writable(Path(save_frequencies))
-        check_replaceable(Path(save_frequencies), "a file of document frequencies", MARK, 300)
+        _check_frequencies_target(Path(save_frequencies))
     paths = _paths(results, "results")
     systems = dict(zip(_system_names(paths), map(read_annotations, paths), strict=True))
     entries = merge_references(
@@ -52,6 +51,12 @@ def score(
     if save_frequencies:
         document_frequencies([entry.captions for entry in pictures]).save(save_frequencies)
     return report
+
+
+def _check_frequencies_target(path: Path) -> None:
+    check_writable(path)
+    if path.exists() and path.stat().st_size:
+        DocumentFrequencies.load(path)  # refuses any other file, which must not be replaced
 
 
 def _paths(given: AnyPath | Iterable[AnyPath], what: str) -> list[Path]:

@@ -55,8 +55,8 @@ def first_model(
         decoder.word_bias.copy_(log_frequencies(corpus, vocabulary))
         if recipe.model.word_vectors == "clip":
             prompts = [f"a photo of {word}" for word in vocabulary.words]
-            is_clip = encoder.spec.name == CLIP.name
-            cells = cell_map(encoder.module(), projection)[0] if is_clip else None
+            wants_cells = decoder.has_two_views and encoder.spec.name == CLIP.name
+            cells = cell_map(encoder.module(), projection)[0] if wants_cells else None
             decoder.start_from_word_vectors(torch.from_numpy(texts.encode(prompts)), cells)
 
     header = Header(

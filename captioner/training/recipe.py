@@ -115,9 +115,13 @@ class Recipe(_Table, frozen=True, kw_only=True):
         return replace(self, stages=tuple(stages))
 
 
+def built_in_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
+
+
 def load_recipe(name: str | Path) -> Recipe:
     """A built-in recipe by name, or a TOML file."""
-    built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
+    built_in = built_in_recipes()
     path = built_in.get(name, Path(name)) if isinstance(name, str) else name
     if not path.is_file():
         raise UsageError(f"{name} is neither a file nor one of the recipes {', '.join(built_in)}.")
