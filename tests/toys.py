@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw
 
-from captioner.models.architectures import DECODERS
+from captioner.models.architectures import build_decoder
 from captioner.models.decoder import DecoderSettings
 from captioner.runtime.encoder import Features
 
@@ -55,10 +55,11 @@ def write_shapes(folder, count=32):
     return path
 
 
-def random_decoder(arch="adaptive", words=6, seed=0):
+def random_decoder(arch="adaptive", words=6, seed=0, members=1):
     """Its weights are large, so that its predictions differ clearly."""
     torch.manual_seed(seed)
-    decoder = DECODERS[arch](DecoderSettings(words, 7, 9, 12, 10, 8, dropout=0.0)).eval()
+    settings = DecoderSettings(words, 7, 9, 12, 10, 8, dropout=0.0, members=members)
+    decoder = build_decoder(arch, settings).eval()
     for weight in decoder.parameters():
         torch.nn.init.normal_(weight, std=0.5)
     return decoder.requires_grad_(False)

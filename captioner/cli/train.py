@@ -36,7 +36,7 @@ def _recipes(_: click.Context, __: click.Parameter, typed: str) -> list[Completi
     "--recipe",
     metavar="NAME|FILE.toml",
     shell_complete=_recipes,
-    help="default, fine-tune, paper, or a file.",
+    help="default, shipped, fine-tune, paper, or a file.",
 )
 @click.option(
     "--from",

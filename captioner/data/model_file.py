@@ -23,6 +23,8 @@ DEFAULT_MODEL = WEIGHTS / "default.safetensors"
 SHIPPED = {
     name: WEIGHTS / f"{name}.safetensors" for name in ("default", "search", "locate", "align")
 }
+# Of every captioner that has shipped, oldest first.
+DEFAULT_DIGESTS = ("7f599ae3bfad79c0ca33",)
 _KEY, _BORROWED = "captioner", "borrowed"
 
 
@@ -161,6 +163,11 @@ class ModelFile:
     def digest(self) -> str:
         """Tells models apart by content, wherever their files lie."""
         return tensor_digest(self.tensors, msgspec.json.encode(self.header))
+
+    @property
+    def identity(self) -> str:
+        """The digest, but one for all shipped captioners, so that work goes on after an upgrade."""
+        return DEFAULT_DIGESTS[0] if self.digest in DEFAULT_DIGESTS else self.digest
 
 
 ModelSource = AnyPath | ModelFile

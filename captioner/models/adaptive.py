@@ -47,6 +47,9 @@ class Adaptive(Decoder):
         self.likeness_gate = nn.Linear(hidden, 1)
         self.cell_likeness = nn.Linear(settings.channels, embedding, bias=False)
 
+    def feature_layers(self) -> list[nn.Module]:
+        return [self.picture, self.cells, self.likeness, self.cell_likeness]
+
     def start(self, grid: Tensor, pooled: Tensor) -> tuple[Tensors, Tensors]:
         picture = self.drop(self.picture(pooled).relu())  # [P, H]
         cells = self.cells(grid).relu()  # [P, C, H]

@@ -5,6 +5,7 @@ G channels of the pooled vector, H hidden units, E embedding width, V words in t
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -26,12 +27,13 @@ class DecoderSettings:
     dropout: float
     has_seen_grids: bool = True  # not so after training on text alone
     skips_last_cell: bool = False  # CLIP's is the same for every picture: a second sentinel
+    members: int = 1  # with more, the other settings are each member's
 
 
 class Reading(NamedTuple):
     """What a decoder makes of some words, after each of them."""
 
-    output: Tensor  # [P, K, T, E], from which `logits` predicts the next word
+    output: Tensor  # [P, K, T, E for each member], from which `logits` predicts the next word
     attention: Tensor  # [P, K, T, C], with a last place for a sentinel; width 0 if there is none
     state: Tensors  # each [P, K, ...], after the last word
     choices: Tensor | None = None  # [P, K, T, C]: one-hot where a cell was drawn, else zero
@@ -48,6 +50,19 @@ class Decoder(nn.Module, ABC):
         self.embedding = nn.Embedding(settings.words, settings.embedding)
         nn.init.normal_(self.embedding.weight, std=settings.embedding**-0.5)
         self.word_bias = nn.Parameter(torch.zeros(settings.words))
+
+    @property
+    def members(self) -> Sequence["Decoder"]:
+        """The decoders that hold the weights: this one, unless it is a committee."""
+        return [self]
+
+    @property
+    def device(self) -> str:
+        return str(self.members[0].word_bias.device)
+
+    def feature_layers(self) -> list[nn.Module]:
+        """Those that read the encoder's features, if a recipe may slow them down."""
+        return []
 
     @abstractmethod
     def start(self, grid: Tensor, pooled: Tensor) -> tuple[Tensors, Tensors]:
@@ -73,7 +88,7 @@ class Decoder(nn.Module, ABC):
         return self.drop(self.embedding(words) * self.settings.embedding**0.5)
 
     def logits(self, output: Tensor) -> Tensor:
-        """[..., E] to [..., V]. The output layer is tied to the embedding."""
+        """A reading's output to [..., V]. The output layer is tied to the embedding."""
         return functional.linear(output, self.embedding.weight, self.word_bias)
 
     def drop(self, values: Tensor) -> Tensor:

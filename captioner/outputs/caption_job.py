@@ -77,8 +77,8 @@ def caption_files(
     )
 
     def settings() -> Settings:
-        digests = [model.digest for model in captioner.models]
-        return Settings(digests, "float32" if precision == "float32" else "auto", options)
+        identities = [model.identity for model in captioner.models]
+        return Settings(identities, "float32" if precision == "float32" else "auto", options)
 
     with ExitStack() as stack:
         destinations: list[Destination] = []

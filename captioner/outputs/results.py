@@ -55,7 +55,7 @@ class Destination(Protocol):
 class Settings:
     """All that decides a picture's caption."""
 
-    model: list[str]  # digests
+    model: list[str]  # identities
     precision: str
     options: CaptionOptions
 

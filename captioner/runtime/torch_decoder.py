@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from captioner.data.model_file import ModelFile
 from captioner.errors import CaptionerError
-from captioner.models.architectures import DECODERS
+from captioner.models.architectures import DECODERS, build_decoder
 from captioner.models.decoder import Decoder, DecoderSettings, Tensors
 from captioner.runtime.torch_graphs import export
 
@@ -16,7 +16,7 @@ def load_decoder(model: ModelFile) -> Decoder:
     if header.arch not in DECODERS:
         raise CaptionerError(f"A model of the architecture {header.arch!r} cannot write captions.")
     try:
-        decoder = DECODERS[header.arch](DecoderSettings(**header.settings))
+        decoder = build_decoder(header.arch, DecoderSettings(**header.settings))
         decoder.load_state_dict({k: torch.from_numpy(v) for k, v in model.part("network").items()})
     except (TypeError, RuntimeError) as error:
         raise CaptionerError(f"The model's weights do not fit its settings: {error}") from error

@@ -31,6 +31,11 @@ class Captioners(Family):
         self._check_objectives(list(_OBJECTIVES))
         if DECODERS[self.recipe.arch].needs_grid and any(not x.picture for x in corpus.train):
             raise UsageError(f"The {self.recipe.arch} model cannot learn without pictures.")
+        if not DECODERS[self.recipe.arch].has_two_views:
+            self._refuse_adaptive_settings()
+        is_tuning = any(stage.encoder_learning_rate for stage in self.recipe.stages)
+        if is_tuning and self.recipe.model.members > 1 and not self.parent:
+            raise UsageError("Members share one encoder. Tune it afterwards, with --from.")
 
     def first_model(
         self, corpus: Corpus, encoder: EncoderRunner, projection: Projection

@@ -38,6 +38,10 @@ class CaptionObjective(Objective):
             return "it needs pictures"
         return None
 
+    def slow_weights(self) -> list[torch.Tensor]:
+        layers = [layer for member in self.network.members for layer in member.feature_layers()]
+        return [weight for layer in layers for weight in layer.parameters()]
+
     def kinds(self, items: Sequence[Item], epoch: int, random: np.random.Generator) -> list[Ints]:
         """The places of the `items` that this epoch uses, shuffled: with pictures, and without."""
         order = random.permutation(len(items))
@@ -71,7 +75,7 @@ def write_captions(
 ) -> tuple[list[str], float]:
     """A caption for each item, and the mean loss for a word of their references."""
     writer, encode = Writer(model, CaptionOptions()), model.vocabulary.encode
-    runner = DecoderRunner.of_module(decoder, str(decoder.word_bias.device))
+    runner = DecoderRunner.of_module(decoder, decoder.device)
     captions, loss, words = [], 0.0, 0
     for start in range(0, len(items), _VALIDATION_BATCH):
         batch = items[start : start + _VALIDATION_BATCH]

@@ -52,3 +52,11 @@ class Family(ABC):
                     f"The {self.recipe.arch} model cannot train by {stage.objective}. "
                     f"Its objectives are {', '.join(known)}."
                 )
+
+    def _refuse_adaptive_settings(self) -> None:
+        model, stages = self.recipe.model, self.recipe.stages
+        if model.members > 1 or any(x.feature_rate != 1 for x in stages):
+            raise UsageError(
+                "members and feature_rate are for the adaptive and spatial models, "
+                f"not for {self.recipe.arch}."
+            )

@@ -13,7 +13,7 @@ from captioner.data.model_file import Header, ModelFile, Projection
 from captioner.data.vocabulary import END, Vocabulary
 from captioner.features.cache import FeatureCache
 from captioner.features.text import TextCache
-from captioner.models.architectures import DECODERS
+from captioner.models.architectures import build_decoder
 from captioner.models.decoder import Decoder, DecoderSettings
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.torch_decoder import load_decoder
@@ -46,11 +46,13 @@ def first_model(
         dropout=recipe.model.dropout,
         has_seen_grids=bool(with_pictures(corpus.train) or (old and old.settings.has_seen_grids)),
         skips_last_cell=old.settings.skips_last_cell if old else encoder.spec == CLIP,
+        members=recipe.model.members,
     )
     torch.manual_seed(recipe.seed)
-    decoder = DECODERS[recipe.arch](settings)
+    decoder = build_decoder(recipe.arch, settings)
     if old:
-        _inherit(decoder, old)
+        for member, before in zip(decoder.members, old.members, strict=True):
+            _inherit(member, before)
     else:
         decoder.word_bias.copy_(log_frequencies(corpus, vocabulary))
         if recipe.model.word_vectors == "clip":

@@ -50,6 +50,10 @@ class Objective(nn.Module, ABC):
         """Why this objective cannot use the run's data, if it cannot."""
         return None
 
+    def slow_weights(self) -> list[Tensor]:
+        """Those that learn at the stage's `feature_rate`."""
+        return []
+
     def batch_size(self, examples: int) -> int:
         """The recipe's, or less where an epoch would otherwise have only a few steps."""
         return min(self.stage.batch_size, max(_SMALLEST_BATCH, examples // _FEWEST_STEPS))

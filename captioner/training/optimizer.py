@@ -11,11 +11,16 @@ _WARM_UP_STEPS = 100
 def make_optimizer(objective: Objective) -> torch.optim.Optimizer:
     stage, weights = objective.stage, list(objective.network.parameters())
     tuned = [weight for weight in objective.inputs.parameters() if weight.requires_grad]
+    slow = set(objective.slow_weights() if stage.feature_rate != 1 else ())
+    paces = [
+        ([w for w in weights if w not in slow], stage.learning_rate),
+        ([w for w in weights if w in slow], stage.learning_rate * stage.feature_rate),
+    ]
     groups = [
         {"params": params, "peak": rate, "weight_decay": decay}
         for params, rate, decay in [
-            ([w for w in weights if w.ndim > 1], stage.learning_rate, stage.weight_decay),
-            ([w for w in weights if w.ndim <= 1], stage.learning_rate, 0.0),
+            *(([w for w in some if w.ndim > 1], rate, stage.weight_decay) for some, rate in paces),
+            *(([w for w in some if w.ndim <= 1], rate, 0.0) for some, rate in paces),
             (tuned, stage.encoder_learning_rate, 0.0),
         ]
         if params

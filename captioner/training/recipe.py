@@ -49,6 +49,7 @@ class ModelRecipe(_Table, frozen=True, kw_only=True):
     attention: Width = 128
     dropout: Share = 0.3
     word_vectors: Literal["clip", "random"] = "clip"
+    members: Annotated[int, Meta(ge=1, le=16)] = 1
     # For the models that match words to pictures:
     joint: Width = 1024
     regions: Count = 1
@@ -66,6 +67,7 @@ class Stage(_Table, frozen=True, kw_only=True):
     batch_size: Count = 128
     optimizer: Literal["adamw", "sgd"] = "adamw"
     learning_rate: Rate = 2e-3
+    feature_rate: Annotated[float, Meta(ge=0, le=1)] = 1.0
     encoder_learning_rate: Rate = 0.0
     schedule: Literal["linear", "constant"] = "linear"
     betas: tuple[Share, Share] = (0.9, 0.99)

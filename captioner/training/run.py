@@ -19,30 +19,26 @@ from captioner.errors import UsageError
 from captioner.features.cache import FeatureCache
 from captioner.features.projection import find_projection
 from captioner.files import AnyPath
-from captioner.models.architectures import DECODERS
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.matcher import MATCHING_ARCHS
 from captioner.runtime.options import Device, Precision, RuntimeOptions, choose_device
 from captioner.runtime.torch_encoder import describe_encoder
+from captioner.runtime.torch_graphs import mixed_precision
 from captioner.scoring.report import Report
-from captioner.training.captioners import Captioners
 from captioner.training.checkpoint import read_position
+from captioner.training.choices import FAMILIES, settled_recipe, usual_recipe
 from captioner.training.corpus import Corpus, build_corpus, with_pictures
-from captioner.training.family import Family
 from captioner.training.loop import Loop, is_finished
-from captioner.training.matching.matchers import Matchers
-from captioner.training.objective import Objective
-from captioner.training.recipe import EncoderRecipe, Recipe, Stage, load_recipe
+from captioner.training.members import joined, member_recipes
+from captioner.training.objective import Objective, Validation
+from captioner.training.recipe import Recipe, Stage
 from captioner.training.run_folder import RunFolder
 from captioner.training.supplies import Supplies
 from captioner.training.team import Team, join_team
 
 log = logging.getLogger(__name__)
 
-_FAMILIES: dict[str, type[Family]] = {
-    **dict.fromkeys(DECODERS, Captioners),
-    **dict.fromkeys(MATCHING_ARCHS, Matchers),
-}
+_Outcome = tuple[int, dict[str, float]]  # the stage with the final model, and its validation scores
 
 
 @dataclass(frozen=True)
@@ -79,10 +75,11 @@ def train(
     sources, folders = ([x] if isinstance(x, str | os.PathLike) else x for x in (data, images))
     if len(folders) > len(sources) + len(extra):
         raise UsageError("There are more folders of pictures than data sets.")
-    named = recipe or _usual_recipe(arch, parent, sources)
-    resolved = _resolve(named, arch, parent, epochs, seed)
-    runtime = RuntimeOptions(device, precision, encoder_folder)
     folder = RunFolder(Path(out))
+    sized = parent and folder.first_model_from(parent)
+    named = recipe or usual_recipe(arch, parent, sources)
+    resolved = settled_recipe(named, arch, sized, epochs, seed)
+    runtime = RuntimeOptions(device, precision, encoder_folder)
     load = partial(load_dataset, limit=limit, data_folder=data_folder, mirror=mirror)
     with (
         join_team(choose_device(device)) as team,
@@ -93,7 +90,7 @@ def train(
         sets, extra_sets = loaded[: len(sources)], loaded[len(sources) :]
         corpus = build_corpus(sets, extra_sets, resolved.seed)
         if not (recipe or limit) and named == "default" and corpus.is_small:
-            resolved = _resolve("fine-tune", arch, parent, epochs, seed)  # many short epochs
+            resolved = settled_recipe("fine-tune", arch, sized, epochs, seed)  # many short epochs
         if resolved.arch in MATCHING_ARCHS:
             phrases = {
                 example.picture: read_phrases(Path(path), example.name)
@@ -103,42 +100,6 @@ def train(
             }
             corpus = corpus.with_phrases(phrases)
         return _Run(resolved, corpus, parent, folder, team, runtime).complete()
-
-
-def _usual_recipe(arch: str | None, parent: ModelFile | None, sources: Sequence[AnyPath]) -> str:
-    arch = parent.header.arch if parent else arch
-    if arch is None or arch not in MATCHING_ARCHS:
-        return "fine-tune" if parent else "default"
-    has_boxes = any(is_entities(Path(path)) for path in sources)
-    of_regions = parent.header.settings["regions"] > 1 if parent else has_boxes
-    return f"{arch}-regions" if of_regions and arch != "alignment" else arch
-
-
-def _resolve(
-    named: str | Path | Recipe,
-    arch: str | None,
-    parent: ModelFile | None,
-    epochs: int | None,
-    seed: int | None,
-) -> Recipe:
-    recipe = named if isinstance(named, Recipe) else load_recipe(named)
-    recipe = replace(recipe, arch=arch or recipe.arch, seed=recipe.seed if seed is None else seed)
-    if parent:
-        header = parent.header
-        if arch not in (None, header.arch):
-            raise UsageError(f"--arch is {arch}, but the model to start from is {header.arch}.")
-        names = ("hidden", "embedding", "attention", "joint", "regions")
-        sizes = {name: header.settings[name] for name in names if name in header.settings}
-        encoder = EncoderRecipe(
-            name=header.encoder.name, size=header.encoder.size, channels=header.settings["channels"]
-        )
-        model = replace(recipe.model, **sizes)
-        recipe = replace(recipe, arch=header.arch, encoder=encoder, model=model)
-    if recipe.arch not in _FAMILIES:
-        raise UsageError(f"No architecture is named {recipe.arch!r}: {', '.join(_FAMILIES)}.")
-    if recipe.seed < 0:
-        raise UsageError("The seed cannot be negative.")
-    return recipe if epochs is None else recipe.with_epochs(epochs)
 
 
 @dataclass
@@ -151,13 +112,45 @@ class _Run:
     runtime: RuntimeOptions
 
     def complete(self) -> TrainingResult:
+        _, validation = self._train()
+        before = _scores(self.folder.history[0]) if self.parent else None
+        return TrainingResult(self.folder.model, before, validation, self._test())
+
+    def _train(self) -> _Outcome:
+        """Write the model."""
         self.supplies = Supplies(self.team, self.runtime)
-        self.family = _FAMILIES[self.recipe.arch](self.recipe, self.parent, self.supplies)
+        self.family = FAMILIES[self.recipe.arch](self.recipe, self.parent, self.supplies)
         self.family.check(self.corpus)
         if self.team.leads:
             self.folder.claim(self.recipe, self.corpus, self.parent)
-        self._prepare()
+        # A committee that is fine-tuned learns as one model.
+        is_new_committee = self.recipe.model.members > 1 and not self.parent
+        last, validation = self._train_members() if is_new_committee else self._train_stages()
+        if self.team.leads:
+            self.folder.publish(last)
+        self.team.wait()
+        return last, validation
 
+    def _train_members(self) -> _Outcome:
+        """Each is a run of its own, in a folder within this one."""
+        members, given = [], self.corpus
+        for number, recipe in enumerate(member_recipes(self.recipe), 1):
+            log.info("Member %d of %d.", number, self.recipe.model.members)
+            folder = RunFolder(self.folder.path / f"member-{number}")
+            run = _Run(recipe, given, None, folder, self.team, self.runtime)
+            with folder.locked() if self.team.leads else nullcontext():
+                last, _ = run._train()
+            members.append(ModelFile.load(folder.best(last)))
+            self.corpus = run.corpus
+        if self.team.leads:
+            joined(members).save(self.folder.best(0), exact=True)
+        self.team.wait()
+        objective = self._objective(Stage(), 0).to(self.team.device).eval()
+        with mixed_precision(self.team.device, enabled=self.runtime.precision != "float32"):
+            return 0, self.team.from_leader(objective.validate, Validation).scores
+
+    def _train_stages(self) -> _Outcome:
+        self._prepare()
         last, validation = 0, {}
         for number, stage in enumerate(self.recipe.stages, 1):
             if stage.epochs and (scores := self._run_stage(number, stage, last)):
@@ -165,10 +158,8 @@ class _Run:
         if not last:
             raise UsageError("No stage of the recipe can use this data.")
         if self.team.leads:
-            self.folder.publish(last)
             self.folder.write_metrics()
-        before = _scores(self.folder.history[0]) if self.parent else None
-        return TrainingResult(self.folder.model, before, validation, self._test())
+        return last, validation
 
     def _encoder_spec(self) -> EncoderSpec:
         wanted = self.recipe.encoder
@@ -238,7 +229,6 @@ class _Run:
         items = with_pictures(self.corpus.test)
         if not items:
             return None
-        self.team.wait()
         model = ModelFile.load(self.folder.model)
         test_only = Corpus([], [], items)
         inputs = self.supplies.inputs(model, test_only, Stage())

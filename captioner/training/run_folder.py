@@ -48,25 +48,32 @@ class RunFolder:
         except Timeout as error:
             raise CaptionerError(f"Another run is writing to {self.path}.") from error
 
+    def first_model_from(self, parent: ModelFile) -> ModelFile:
+        """`parent`, or what a run made of it: the shipped model's sizes may have changed since."""
+        is_begun = self._claimed().get("from") == parent.identity
+        return ModelFile.load(self.best(0)) if is_begun else parent
+
+    def _claimed(self) -> dict[str, Any]:
+        """The settings of the run that is here, if it has got as far as a first model."""
+        record = self.path / "run.json"
+        try:
+            return dict(json.loads(record.read_bytes())) if self.best(0).exists() else {}
+        except (ValueError, TypeError) as error:
+            raise CaptionerError(f"{record} is damaged: {error}") from error
+
     def claim(self, recipe: Recipe, corpus: Corpus, parent: ModelFile | None) -> None:
         """Record the run's settings, or check that they are those it was begun with."""
         settings = {
             "format": FORMAT_VERSION,
-            "from": parent and parent.digest,
+            "from": parent and parent.identity,
             "data": corpus.summary(),
             "recipe": json.loads(msgspec.json.encode(recipe)),
         }
-        record = self.path / "run.json"
-        if self.best(0).exists():
-            try:
-                before = json.loads(record.read_bytes())
-            except ValueError as error:
-                raise CaptionerError(f"{record} is damaged: {error}") from error
-            if changes := "".join(f"\n  {change}" for change in _differences(before, settings, "")):
-                raise CaptionerError(
-                    f"{self.path} holds a run with other settings. Choose another --out.{changes}"
-                )
-        write_atomically(record, json.dumps(settings, indent=2))
+        if changes := "".join(f"\n  {x}" for x in _differences(self._claimed(), settings, "")):
+            raise CaptionerError(
+                f"{self.path} holds a run with other settings. Choose another --out.{changes}"
+            )
+        write_atomically(self.path / "run.json", json.dumps(settings, indent=2))
         write_atomically(self.path / "recipe.toml", msgspec.toml.encode(recipe))
         held_out = {item.name: item.captions for item in corpus.val}
         write_atomically(self.path / "validation.json", json.dumps(held_out, indent=1))

@@ -104,7 +104,7 @@ class SelfCritical(CaptionObjective):
     def _candidates(self, features: Features, seeds: list[int]) -> list[list[Sentence]]:
         """The beam's best teach more than random draws: they are the choices that decoding has."""
         count, limit = self.stage.samples, self.max_length
-        runner = DecoderRunner.of_module(self.network, str(self.network.word_bias.device))
+        runner = DecoderRunner.of_module(self.network, self.network.device)
         steps = runner.begin(features)
         if self.stage.samples_from == "random":
             generators = [np.random.default_rng([seed, 1]) for seed in seeds]

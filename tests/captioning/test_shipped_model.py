@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from captioner import Captioner, CaptionOptions, PictureError
-from captioner.data.model_file import DEFAULT_MODEL
+from captioner import Captioner, CaptionOptions, PictureError, caption_files
+from captioner.data.model_file import DEFAULT_DIGESTS, DEFAULT_MODEL, ModelFile
 from tests.toys import EXAMPLES
 
 SUBJECTS = {
@@ -43,6 +43,15 @@ def test_a_caption_is_the_same_alone_and_among_others(captioner, options):
     assert together == [captioner.caption(photo, options).text for photo in PHOTOS]
 
 
+def test_a_caption_file_begun_with_the_first_shipped_model_goes_on(tmp_path, monkeypatch):
+    assert ModelFile.load().digest == DEFAULT_DIGESTS[-1]
+    with monkeypatch.context() as first_version:
+        first_version.setattr(ModelFile, "identity", "7f599ae3bfad79c0ca33")
+        caption_files(PHOTOS[:1], output=tmp_path / "out.csv")
+    summary = caption_files(PHOTOS[:2], output=tmp_path / "out.csv")
+    assert (summary.done, summary.skipped) == (1, 1)
+
+
 def test_the_seed_changes_a_sample(captioner):
     options = (CaptionOptions(sample=True, temperature=3, seed=seed) for seed in range(4))
     assert len({captioner.caption(PHOTOS[0], each).text for each in options}) > 1
@@ -73,7 +82,6 @@ def test_a_bad_file_stops_nothing(captioner, tmp_path):
 
 
 def test_8_bit_features_are_close_to_float_ones():
-    from captioner.data.model_file import ModelFile
     from captioner.data.pictures import load_pixels
     from captioner.runtime.encoder import EncoderRunner
     from captioner.runtime.options import RuntimeOptions

@@ -13,6 +13,9 @@ from captioner.runtime.torch_decoder import export_start, export_step
 from tests.toys import random_decoder, random_features
 
 every_decoder = pytest.mark.parametrize("arch", DECODERS)
+with_committee = pytest.mark.parametrize(
+    ("arch", "members"), [*((arch, 1) for arch in DECODERS), ("adaptive", 3)]
+)
 WORDS = np.random.default_rng(1).integers(6, size=(3, 2, 5))  # [pictures, sentences, words]
 WORDS[..., 0] = 0
 
@@ -24,26 +27,36 @@ def stepped(runner, features):
     return np.stack([first, *(to_numpy(steps.step(WORDS[..., t])) for t in range(1, 5))], 2)
 
 
-@every_decoder
-def test_stepping_gives_the_teacher_forced_logits(arch):
-    decoder, features = random_decoder(arch), random_features(3)
+@with_committee
+def test_stepping_gives_the_teacher_forced_logits(arch, members):
+    decoder, features = random_decoder(arch, members=members), random_features(3)
     reading = decoder(*map(torch.tensor, (*features, WORDS)))
     expected = decoder.logits(reading.output).log_softmax(-1)
     actual = stepped(DecoderRunner.of_module(decoder, "cpu"), features)
     np.testing.assert_allclose(actual, expected, atol=1e-4, rtol=1e-4)
 
 
-@every_decoder
-def test_exported_steps_give_torchs_result(arch):
+@with_committee
+def test_exported_steps_give_torchs_result(arch, members):
     def graph(model):
         session = onnxruntime.InferenceSession(model.SerializeToString())
         names = [value.name for value in session.get_inputs()]
         return lambda *inputs: session.run(None, {name: inputs[int(name[5:])] for name in names})
 
-    decoder, features = random_decoder(arch), random_features(3)
+    decoder, features = random_decoder(arch, members=members), random_features(3)
     exported = DecoderRunner(graph(export_start(decoder)), graph(export_step(decoder)))
     expected = stepped(DecoderRunner.of_module(decoder, "cpu"), features)
     np.testing.assert_allclose(stepped(exported, features), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_committee_gives_the_mean_of_its_members():
+    committee = random_decoder(members=3)
+    inputs = list(map(torch.tensor, (*random_features(3), WORDS)))
+    whole, parts = committee(*inputs), [member(*inputs) for member in committee.members]
+    logits = [x.logits(part.output) for x, part in zip(committee.members, parts, strict=True)]
+    assert not torch.allclose(logits[0], logits[1])
+    torch.testing.assert_close(committee.logits(whole.output), sum(logits) / 3)
+    torch.testing.assert_close(whole.attention, sum(part.attention for part in parts) / 3)
 
 
 def test_attention_and_sentinel_weights_sum_to_one():

@@ -23,7 +23,7 @@ class FakeCaptioner:
     before_each = None
 
     def __init__(self, *models, **_):
-        self.models = [SimpleNamespace(digest=model) for model in models or ["default"]]
+        self.models = [SimpleNamespace(identity=model) for model in models or ["default"]]
 
     def caption_all(self, pictures, options):
         for picture in map(Path, pictures):

@@ -138,6 +138,28 @@ def test_pooled_noise_is_for_models_that_can_look_instead(run, tmp_path, arch, i
     assert len(digests) == 1 + is_changed
 
 
+def test_a_feature_rate_of_zero_holds_the_layers_that_read_features(run, tmp_path):
+    (recipe := tmp_path / "slow.toml").write_text(f"{TINY_RECIPE}feature_rate = 0")
+    stages = run(recipe=recipe).model.with_name("stages")
+    before, after = (ModelFile.load(stages / f"{n}-best.safetensors").part("network") for n in "01")
+    held = {name.split(".")[0] for name in before if (before[name] == after[name]).all()}
+    assert held == {"picture", "cells", "likeness", "cell_likeness"}
+
+
+def test_a_run_from_an_earlier_shipped_model_goes_on(run, tiny_model, tmp_path, monkeypatch):
+    (recipe := tmp_path / "wide.toml").write_text(TINY_RECIPE.replace("hidden = 32", "hidden = 40"))
+    newer = run(recipe=recipe, out=tmp_path / "newer").model
+    first = metrics(run(start_from=tiny_model))
+    with pytest.raises(CaptionerError, match="from: was"):
+        run(start_from=newer, epochs=2)
+
+    digests = tuple(ModelFile.load(path).digest for path in (tiny_model, newer))
+    monkeypatch.setattr("captioner.data.model_file.DEFAULT_DIGESTS", digests)
+    result = run(start_from=newer, epochs=2)
+    assert metrics(result)[:-1] == first
+    assert ModelFile.load(result.model).header.settings["hidden"] == 32
+
+
 def test_averaging_keeps_the_mean_of_the_epochs_and_leaves_training_alone(run, tmp_path):
     def stages(name, epochs, settings=""):
         (recipe := tmp_path / "a.toml").write_text(

@@ -30,6 +30,7 @@ _OBJECTIVES: dict[str, dict[str, type[MatchingObjective]]] = {
 class Matchers(Family):
     def check(self, corpus: Corpus) -> None:
         arch, sizes = self.recipe.arch, self.recipe.model
+        self._refuse_adaptive_settings()
         self._check_objectives(list(_OBJECTIVES[arch]))
         if any(not item.picture for item in corpus.train + corpus.val):
             raise UsageError(f"The {arch} model cannot learn without pictures.")
