@@ -36,9 +36,11 @@ def explain(image: Path, output: Path | None, as_json: bool, **options: Any) -> 
     from captioner.captioning import explanation
     from captioner.outputs.row_tables import word_table
 
+    if output:
+        from captioner.outputs.explanation_figure import check_figure, draw_explanation
+
+        check_figure(output)
     result = explanation.explain(image, **options)
     if output:
-        from captioner.outputs.explanation_figure import draw_explanation
-
         draw_explanation(result, output)
     click.echo(json.dumps(result.as_json()) if as_json else word_table(result))

@@ -28,10 +28,14 @@ _MOST_COLUMNS, _DPI = 6, 200
 _WIDTH, _GAP, _LABEL, _LINE, _CURVE, _AXIS = 7.0, 0.06, 0.24, 0.19, 0.95, 0.55
 
 
+def check_figure(target: Path) -> None:
+    check_target(target, _MAKER_KEYS)
+    check_replaceable(target, "a figure of `explain`", _MAKER)
+
+
 def draw_explanation(explanation: Explanation, target: str | Path) -> None:
     """Write a .png, .svg or .pdf file. An earlier figure is replaced, but no other file."""
-    check_target(target := Path(target), _MAKER_KEYS)
-    check_replaceable(target, "a figure of `explain`", _MAKER)
+    check_figure(target := Path(target))
     suffix = target.suffix.lower()
     with rc_context(_STYLE), atomic_path(target) as partial, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # it shows as a box
