@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from captioner import __version__
 from captioner.data.folders import PICTURE_SUFFIXES
 from captioner.data.pictures import PictureError, PictureSource
 from captioner.errors import CaptionerError, UsageError
@@ -16,6 +15,8 @@ from captioner.matching.engine import Engine, check_count
 from captioner.matching.index import Index, Indexer
 from captioner.runtime.graphs import Floats, cache_key, largest
 from captioner.runtime.options import choose_device
+
+_INDEX_VERSION = "0.1.0"  # the last to change what an index holds; a large one is slow to rebuild
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Searcher(Engine):
         """Encode whatever is new or changed in the folder, as every search does first."""
         if not Path(folder).is_dir():
             raise CaptionerError(f"{folder}: no such folder.")
-        key = cache_key(__version__, self.model.digest, self._runtime.precision == "float32")
+        key = cache_key(_INDEX_VERSION, self.model.digest, self._runtime.precision == "float32")
         width, device = self.model.header.settings["joint"], self._runtime.device
         indexer = Indexer(key, width, self._embed, lambda count: choose_device(device, count))
         return indexer.index(Path(folder))
