@@ -11,6 +11,7 @@ _WARM_UP_STEPS = 100
 def make_optimizer(objective: Objective) -> torch.optim.Optimizer:
     stage, weights = objective.stage, list(objective.network.parameters())
     tuned = [weight for weight in objective.inputs.parameters() if weight.requires_grad]
+    # No split at the full rate: checkpoints number the weights in the order of these groups.
     slow = set(objective.slow_weights() if stage.feature_rate != 1 else ())
     paces = [
         ([w for w in weights if w not in slow], stage.learning_rate),

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields
 from functools import partial
 from itertools import zip_longest
@@ -83,7 +83,7 @@ def train(
     load = partial(load_dataset, limit=limit, data_folder=data_folder, mirror=mirror)
     with (
         join_team(choose_device(device)) as team,
-        folder.locked() if team.leads else nullcontext(),
+        _locked_by_leader(folder, team),
     ):
         paths = zip_longest([os.fspath(x) for x in (*sources, *extra)], map(Path, folders))
         loaded = [load(path, images=pictures) for path, pictures in paths]
@@ -133,15 +133,15 @@ class _Run:
 
     def _train_members(self) -> _Outcome:
         """Each is a run of its own, in a folder within this one."""
-        members, given = [], self.corpus
+        members = []
         for number, recipe in enumerate(member_recipes(self.recipe), 1):
             log.info("Member %d of %d.", number, self.recipe.model.members)
             folder = RunFolder(self.folder.path / f"member-{number}")
-            run = _Run(recipe, given, None, folder, self.team, self.runtime)
-            with folder.locked() if self.team.leads else nullcontext():
+            run = _Run(recipe, self.corpus, None, folder, self.team, self.runtime)
+            with _locked_by_leader(folder, self.team):
                 last, _ = run._train()
             members.append(ModelFile.load(folder.best(last)))
-            self.corpus = run.corpus
+        self.corpus = run.corpus  # without the unreadable pictures
         if self.team.leads:
             joined(members).save(self.folder.best(0), exact=True)
         self.team.wait()
@@ -233,6 +233,10 @@ class _Run:
         test_only = Corpus([], [], items)
         inputs = self.supplies.inputs(model, test_only, Stage())
         return self.family.test(model, inputs, items, self.team.device) if self.team.leads else None
+
+
+def _locked_by_leader(folder: RunFolder, team: Team) -> AbstractContextManager[None]:
+    return folder.locked() if team.leads else nullcontext()
 
 
 def _scores(row: dict[str, float]) -> dict[str, float]:
