@@ -16,7 +16,7 @@ from captioner.matching.index import Index, Indexer
 from captioner.runtime.graphs import Floats, cache_key, largest
 from captioner.runtime.options import choose_device
 
-_INDEX_VERSION = "0.1.0"  # the last to change what an index holds; a large one is slow to rebuild
+_INDEX_VERSION = "0.3.0"  # the last to change what an index holds; a large one is slow to rebuild
 
 
 @dataclass(frozen=True)

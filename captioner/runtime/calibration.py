@@ -1,13 +1,13 @@
 """Makes the encoder's 8-bit calibration: python -m captioner.runtime.calibration FILE PHOTO...
 
-Nearest rounding of the weights does most of the harm in this network. So channels are first
-rescaled to even out their ranges, and each weight's rounding error is then made up for by the
-weights not yet rounded (GPTQ; Frantar et al., 2023).
+This network magnifies small errors. So its channels are first rescaled and its activations' ranges
+chosen by how much each matters to the features, and each weight's rounding error is then made up
+for by the weights not yet rounded (GPTQ; Frantar et al., 2023).
 """
 
 import lzma
 import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -20,27 +20,32 @@ from torch import Tensor
 from torch.nn import functional
 
 from captioner.data.encoder_files import CLIP
+from captioner.data.model_file import ModelFile
 from captioner.data.pictures import load_pixels
 from captioner.runtime.quantization import Calibration, Layer, layers, nearest_levels, rescale
+from captioner.runtime.rounding_plan import Survey, plan_rounding
 from captioner.runtime.torch_encoder import export_trunk, load_encoder
 
 _DAMPING = 0.02
 _PATCHES = 16_000  # for each convolution's input statistics
 _BLOCK = 128
-_BINS = 16_384
+_TOP = 127
+_PHOTOS_FOR_WEIGHTS = 96  # these pass through each layer together
+
+Features = Callable[[Tensor], Tensor]  # from the last activation to what should be kept
 
 
 class Calibrator:
-    def __init__(self, graph: onnx.GraphProto, pixels: Tensor) -> None:
+    def __init__(self, graph: onnx.GraphProto, pixels: Tensor, features: Features) -> None:
         """`pixels` [photos, 3, height, width] are scaled as the first convolution takes them."""
         self.layers = list(layers(graph))
         self.constants = {c.name: torch.tensor(numpy_helper.to_array(c)) for c in graph.initializer}
-        self.pixels = pixels
+        self.pixels, self.features = pixels, features
         self.result: Calibration = {}
 
     def run(self) -> Calibration:
-        self._even_out_channels()
-        self._walk(self._round_activation(self.pixels, "pixels"), self._round_layer)
+        self.result = plan_rounding(self.layers, self.constants, self._surveys())
+        self._walk(self.pixels[:_PHOTOS_FOR_WEIGHTS], self._round_layer)
         return self.result
 
     def _walk(self, start: Tensor, visit: Callable[[Layer, list[Tensor]], Tensor]) -> None:
@@ -53,82 +58,64 @@ class Calibrator:
             unread.subtract(layer.node.input)
             values = {name: value for name, value in values.items() if unread[name]}
 
-    def _even_out_channels(self) -> None:
-        # Activations joined by anything but a convolution have to share their channels' factors.
-        family = {self.layers[0].node.input[0]: "pixels"}
-        for layer in self.layers:
-            node = layer.node
-            family[node.output[0]] = layer.name if node.op_type == "Conv" else family[node.input[0]]
-            if node.op_type == "Add":
-                joined = family[node.input[1]]
-                family = {x: family[node.input[0]] if f == joined else f for x, f in family.items()}
-        activation_ranges: dict[str, list[Tensor]] = defaultdict(list)
-        weight_ranges: dict[str, list[Tensor]] = defaultdict(list)
+    def _surveys(self) -> dict[str, Survey]:
+        """Written in place: small tensors left among the large ones would fragment the heap."""
+        count = len(self.pixels)
+        whole = {
+            name: Survey._make(values.new_empty(count, values.shape[1]) for values in survey)
+            for name, survey in self._survey(self.pixels[:1]).items()
+        }
+        for place in range(count):
+            for name, survey in self._survey(self.pixels[place, None]).items():
+                for rows, [row] in zip(whole[name], survey, strict=True):
+                    rows[place] = row
+        return whole
 
-        def measure(layer: Layer, inputs: list[Tensor]) -> Tensor:
-            output = _apply(layer.node, inputs)
-            if layer.node.op_type == "Conv":
-                weight_ranges[family[layer.node.input[0]]].append(inputs[1].abs().amax((0, 2, 3)))
-            if layer.rounds_output:
-                activation_ranges[family[layer.node.output[0]]].append(output.abs().amax((0, 2, 3)))
-            return output
+    @torch.enable_grad()
+    def _survey(self, pixels: Tensor) -> dict[str, Survey]:
+        activations: dict[str, Tensor] = {}
 
-        self._walk(self.pixels, measure)
-        factors = {"pixels": np.ones(3, np.float32)}
-        for name, ranges in activation_ranges.items():
-            ratio = _widest(ranges) / _widest(weight_ranges[name])
-            factors[name] = (ratio / ratio.median()).sqrt().numpy()
-        for layer in self.layers:
-            if layer.node.op_type == "Conv":
-                self.result[f"{layer.name}.reads"] = factors[family[layer.node.input[0]]]
-                self.result[f"{layer.name}.writes"] = factors[family[layer.node.output[0]]]
-        self.result["grid.reads"] = factors[family[self.layers[-1].node.output[0]]]
+        def keep(layer: Layer, inputs: list[Tensor]) -> Tensor:
+            return activations.setdefault(layer.node.output[0], _apply(layer.node, inputs))
+
+        self._walk(pixels.clone().requires_grad_(), keep)
+        # Along a random direction, the squared gradient is on average that of all the features.
+        features = self.features(activations[self.layers[-1].node.output[0]])
+        gradients = torch.autograd.grad(
+            features, [*activations.values()], torch.randn_like(features)
+        )
+        return {
+            name: Survey.of(values.detach(), gradient)
+            for (name, values), gradient in zip(activations.items(), gradients, strict=True)
+        }
 
     def _round_layer(self, layer: Layer, inputs: list[Tensor]) -> Tensor:
+        if layer.node.op_type == "Conv":
+            inputs = [inputs[0], *self._round_weights(layer, *inputs)]
+        output = _apply(layer.node, inputs)
+        if not layer.rounds_output:
+            return output
+        step, zero = self.result[f"{layer.name}.levels"].tolist()
+        return torch.fake_quantize_per_tensor_affine(output, step, int(zero), 0, 255)
+
+    def _round_weights(
+        self, layer: Layer, values: Tensor, published: Tensor, bias: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The weight and bias that a convolution will have, given the `values` that it reads."""
         name, result = layer.name, self.result
-        if layer.node.op_type != "Conv":
-            output = _apply(layer.node, inputs)
-        else:
-            weight = torch.from_numpy(rescale(inputs[1].numpy(), name, result))
-            # Without VNNI two products are summed in 16 bits, which the pixels, dense and far from
-            # their zero point, would overflow. Activations after a ReLU are mostly small.
-            top = 63 if layer is self.layers[0] else 127
-            steps = weight.abs().amax((1, 2, 3)).clamp(min=1e-6) / top
-            result[f"{name}.steps"] = steps.numpy()
-            exact = (weight / steps[:, None, None, None]).flatten(1)
-            moments = _patch_moments(inputs[0], layer.node, weight.shape[-1])
-            levels = _gptq(exact, moments, top).view_as(weight)
-            nearest = nearest_levels(inputs[1].numpy(), name, result)
+        weight = torch.from_numpy(rescale(published.numpy(), name, result))
+        bias = bias / torch.from_numpy(result[f"{name}.writes"])
+        if layer is not self.layers[0]:
+            steps = weight.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-6) / _TOP
+            result[f"{name}.steps"] = steps.flatten().numpy()
+            moments = _patch_moments(values, layer.node, weight.shape[-1])
+            levels = _gptq((weight / steps).flatten(1), moments).view_as(weight)
+            nearest = nearest_levels(published.numpy(), name, result)
             result[f"{name}.nudges"] = (levels.numpy() - nearest).clip(-127, 127).astype(np.int8)
-            rounded = levels * steps[:, None, None, None]
-            mean_input = inputs[0].mean(0, keepdim=True)
-            mean_error = _apply(layer.node, [mean_input, rounded - weight]).mean((0, 2, 3))
-            bias = inputs[2] / torch.from_numpy(result[f"{name}.writes"]) - mean_error
-            result[f"{name}.bias"] = bias.numpy()
-            output = _apply(layer.node, [inputs[0], rounded, bias])
-        return self._round_activation(output, name) if layer.rounds_output else output
-
-    def _round_activation(self, values: Tensor, name: str) -> Tensor:
-        """Round to the 256 levels that give the least squared error, clipping the rare extremes."""
-        low, high = min(0.0, float(values.min())), float(values.max())
-        # Every value is counted: a few huge ones matter, and a sample would miss them.
-        counts = values.histc(_BINS, low, high)
-        centres = low + (torch.arange(_BINS) + 0.5) * (high - low) / _BINS
-        zero = round(-low / (high - low) * 255)
-
-        def rounded(exact: Tensor, step: float) -> Tensor:
-            return torch.fake_quantize_per_tensor_affine(exact, step, zero, 0, 255)
-
-        steps = [share * (high - low) / 255 for share in np.geomspace(0.4, 1, 12).tolist()]
-        step = min(steps, key=lambda step: float(counts @ (rounded(centres, step) - centres) ** 2))
-        self.result[f"{name}.levels"] = np.array([step, zero], np.float32)
-        return rounded(values, step)
-
-
-def _widest(ranges: list[Tensor]) -> Tensor:
-    """Each channel's range, with a floor for channels that these photos happen not to excite."""
-    widest = torch.stack(ranges).amax(0)
-    return widest.clamp(min=0.02 * float(widest.max()))
+            mean_error = _apply(layer.node, [values.mean(0, keepdim=True), levels * steps - weight])
+            weight, bias = levels * steps, bias - mean_error.mean((0, 2, 3))
+        result[f"{name}.bias"] = bias.numpy()
+        return weight, bias
 
 
 def _geometry(node: onnx.NodeProto) -> dict[str, list[int]]:
@@ -155,7 +142,7 @@ def _patch_moments(values: Tensor, node: onnx.NodeProto, kernel: int) -> Tensor:
     return torch.cat(chosen, 1).cov()
 
 
-def _gptq(exact: Tensor, moments: Tensor, top: int) -> Tensor:
+def _gptq(exact: Tensor, moments: Tensor) -> Tensor:
     """Round [out, in] column by column, busiest input first, passing each error to the rest."""
     order = moments.diagonal().argsort(descending=True)
     exact, moments = exact[:, order].T.contiguous(), moments[order][:, order]
@@ -166,7 +153,7 @@ def _gptq(exact: Tensor, moments: Tensor, top: int) -> Tensor:
     for start in range(0, len(exact), _BLOCK):
         end = min(start + _BLOCK, len(exact))
         for column in range(start, end):
-            levels[column] = exact[column].round().clamp(-top, top)
+            levels[column] = exact[column].round().clamp(-_TOP, _TOP)
             errors[column] = (exact[column] - levels[column]) / spread[column, column]
             exact[column + 1 : end] -= spread[column + 1 : end, column, None] * errors[column]
         exact[end:] -= spread[end:, start:end] @ errors[start:end]
@@ -179,7 +166,14 @@ def calibrate(photos: Sequence[Path], target: Path) -> None:
     encoder = load_encoder(CLIP, None, {})
     pixels = torch.tensor(np.stack([load_pixels(photo, CLIP.size) for photo in photos]))
     graph = export_trunk(encoder, CLIP.size).graph
-    calibration = Calibrator(graph, encoder.trunk.scale(pixels)).run()
+    projection = [torch.tensor(part) for part in ModelFile.load().projection]
+
+    def features(raw: Tensor) -> Tensor:
+        """[photos, any]: the grid and the pooled vector, which count alike."""
+        grid, pooled = encoder.head(raw.permute(0, 2, 3, 1), *projection)
+        return torch.cat([x.flatten(1) / x[0].numel() ** 0.5 for x in (grid, pooled)], 1)
+
+    calibration = Calibrator(graph, encoder.trunk.scale(pixels), features).run()
     target.write_bytes(lzma.compress(safetensors.numpy.save(calibration)))
 
 

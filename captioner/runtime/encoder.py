@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from captioner.data.encoder_files import CLIP, EncoderSpec
+from captioner.data.encoder_files import CLIP, EncoderSpec, file_sha256
 from captioner.data.model_file import Projection, tensor_digest
 from captioner.errors import UsageError
 from captioner.files import WEIGHTS
@@ -47,7 +47,8 @@ class EncoderRunner:
             )
         self.precision = "int8" if is_calibrated and options.precision != "float32" else "float32"
         self.weights_key = cache_key(spec, tensor_digest(tuned))
-        self.key = cache_key(self.weights_key, self.precision)
+        rounding = file_sha256(_CALIBRATION) if self.precision == "int8" else self.precision
+        self.key = cache_key(self.weights_key, rounding)
 
     def load(self) -> None:
         """Load the graphs now, before threads race to do it."""

@@ -5,7 +5,8 @@ A calibration holds, under each convolution's name:
   .steps           the weights' step for each output channel
   .nudges          each weight's difference from nearest rounding, found by GPTQ
   .bias            the bias, corrected for the mean error of rounding
-and under each rounded activation's name, `.levels`: its step and its zero point.
+and under each rounded activation's name, `.levels`: its step and its zero point. The first
+convolution stays in float, and has no steps or nudges.
 """
 
 import lzma
@@ -98,10 +99,12 @@ def quantize(model: onnx.ModelProto, calibration: Calibration) -> onnx.ModelProt
     for node in graph.node:
         output = node.output[0]
         layer = by_output.get(output)
-        if layer and node.op_type == "Conv":
+        if layer and node.op_type == "Conv" and not steps:
+            # The first is small, and the network magnifies any error in the pixels that it reads.
+            constants[node.input[1]] = rescale(constants[node.input[1]], layer.name, calibration)
+            constants[node.input[2]] = calibration[f"{layer.name}.bias"]
+        elif layer and node.op_type == "Conv":
             name = layer.name
-            if not steps:
-                node.input[0] = add_rounding(node.input[0], "pixels", "pixels")
             levels = nearest_levels(constants[node.input[1]], name, calibration)
             levels = (levels + calibration[f"{name}.nudges"]).clip(-127, 127).astype(np.int8)
             node.input[1] = add_integers(levels, calibration[f"{name}.steps"], f"{name}.int8")

@@ -94,7 +94,7 @@ def test_8_bit_features_are_close_to_float_ones():
         raw = encoder.raw(load_pixels(photo, 224) for photo in PHOTOS)
         vectors = encoder.project(raw, model.projection).pooled
         pooled.append(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
-    assert 0.97 < (pooled[0] * pooled[1]).sum(1).mean() < 0.9999
+    assert 0.99 < (pooled[0] * pooled[1]).sum(1).mean() < 0.9999
 
 
 WATCHED_RUN = """
