@@ -55,6 +55,12 @@ def write_shapes(folder, count=32):
     return path
 
 
+def metrics(result):
+    """The rows of a training result's metrics.jsonl."""
+    lines = result.model.with_name("metrics.jsonl").read_text().splitlines()
+    return [json.loads(line) for line in lines]
+
+
 def random_decoder(arch="adaptive", words=6, seed=0, members=1):
     """Its weights are large, so that its predictions differ clearly."""
     torch.manual_seed(seed)

@@ -1,5 +1,6 @@
 """What the two captioning objectives share: their data, and validation by writing captions."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -51,6 +52,24 @@ class CaptionObjective(Objective):
         ]
         text = order[is_used & is_text]
         return [order[is_used & ~is_text], text[: round(self.stage.text_share * len(text))]]
+
+    def obscured(
+        self, grid: torch.Tensor, pooled: torch.Tensor, seeds: Sequence[int]
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The grid [P, C, D] and pooled vector [P, G], made harder to learn by heart."""
+        if not (self.network.has_two_views and grid.shape[1]):
+            return grid, pooled
+        if self.stage.pooled_noise:
+            # With another picture blended in, only the grid can tell what is really there.
+            pooled = pooled + self.stage.pooled_noise * pooled.roll(1, 0)
+        if self.stage.cell_dropout:
+            # The last cell keeps its place, by which a decoder knows to skip CLIP's.
+            last = grid.shape[1] - 1
+            count = math.ceil(last * (1 - self.stage.cell_dropout))
+            orders = (np.random.default_rng([seed, 2]).permutation(last) for seed in seeds)
+            kept = np.array([[*order[:count], last] for order in orders])  # [P, count + 1]
+            grid = grid[np.arange(len(grid))[:, None], kept]
+        return grid, pooled
 
     @cached_property
     def _scorer(self) -> Scorer:

@@ -37,10 +37,8 @@ class CrossEntropy(CaptionObjective):
         return [batches[place] for place in random.permutation(len(batches))]
 
     def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
-        grid, pooled = self.inputs([self._items[example] for example in examples], seeds)
-        if self.stage.pooled_noise and self.network.has_two_views and grid.shape[1]:
-            # With another picture blended in, only the grid can tell what is really there.
-            pooled = pooled + self.stage.pooled_noise * pooled.roll(1, 0)
+        items = [self._items[example] for example in examples]
+        grid, pooled = self.obscured(*self.inputs(items, seeds), seeds)
         losses, is_word, reading = word_losses(
             self.network, grid, pooled, self._targets[examples, None], self.stage.label_smoothing
         )

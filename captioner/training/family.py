@@ -55,8 +55,8 @@ class Family(ABC):
 
     def _refuse_adaptive_settings(self) -> None:
         model, stages = self.recipe.model, self.recipe.stages
-        if model.members > 1 or any(x.feature_rate != 1 for x in stages):
+        if model.members > 1 or any(x.feature_rate != 1 or x.cell_dropout for x in stages):
             raise UsageError(
-                "members and feature_rate are for the adaptive and spatial models, "
+                "members, feature_rate and cell_dropout are for the adaptive and spatial models, "
                 f"not for {self.recipe.arch}."
             )

@@ -81,11 +81,14 @@ class Stage(_Table, frozen=True, kw_only=True):
     extra_epochs: Annotated[int, Meta(ge=0)] = 2
     label_smoothing: Share = 0.0
     pooled_noise: Rate = 0.0
+    cell_dropout: Share = 0.0
     samples: Annotated[int, Meta(ge=2, le=100)] = 5
     samples_from: Literal["beam", "random"] = "beam"
     sharpness: Annotated[float, Meta(ge=0, le=1)] = 0.2
     min_references: Count = 2
     reference_weight: Rate = 0.03
+    drawn_references: Annotated[int, Meta(ge=0, le=100)] = 0
+    keep_dropout: bool = False
     # For the models that match words to pictures:
     min_captions: Count = 1
     captions_a_step: Count = 2
@@ -119,6 +122,11 @@ class Recipe(_Table, frozen=True, kw_only=True):
 
 def built_in_recipes() -> dict[str, Path]:
     return {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
+
+
+def earlier_recipes(name: object) -> list[Path]:
+    """What a built-in name has stood for in other releases."""
+    return [x for x in (BUILT_IN / "earlier").iterdir() if x.name.partition(".")[0] == name]
 
 
 def load_recipe(name: str | Path) -> Recipe:

@@ -31,7 +31,7 @@ from captioner.training.corpus import Corpus, build_corpus, with_pictures
 from captioner.training.loop import Loop, is_finished
 from captioner.training.members import joined, member_recipes
 from captioner.training.objective import Objective, Validation
-from captioner.training.recipe import Recipe, Stage
+from captioner.training.recipe import Recipe, Stage, earlier_recipes
 from captioner.training.run_folder import RunFolder
 from captioner.training.supplies import Supplies
 from captioner.training.team import Team, join_team
@@ -79,6 +79,8 @@ def train(
     sized = parent and folder.first_model_from(parent)
     named = recipe or usual_recipe(arch, parent, sources)
     resolved = settled_recipe(named, arch, sized, epochs, seed)
+    earlier = (settled_recipe(x, arch, sized, epochs, seed) for x in earlier_recipes(named))
+    resolved = next(filter(folder.was_begun_with, earlier), resolved)
     runtime = RuntimeOptions(device, precision, encoder_folder)
     load = partial(load_dataset, limit=limit, data_folder=data_folder, mirror=mirror)
     with (
@@ -136,7 +138,7 @@ class _Run:
         members = []
         for number, recipe in enumerate(member_recipes(self.recipe), 1):
             log.info("Member %d of %d.", number, self.recipe.model.members)
-            folder = RunFolder(self.folder.path / f"member-{number}")
+            folder = self.folder.member(number)
             run = _Run(recipe, self.corpus, None, folder, self.team, self.runtime)
             with _locked_by_leader(folder, self.team):
                 last, _ = run._train()

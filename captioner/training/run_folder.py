@@ -33,6 +33,9 @@ class RunFolder:
         """The best model of a stage, from which the next starts. Stage 0 is the first model."""
         return self.path / "stages" / f"{stage}-best.safetensors"
 
+    def member(self, number: int) -> "RunFolder":
+        return RunFolder(self.path / f"member-{number}")
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         self.path.mkdir(parents=True, exist_ok=True)
@@ -53,11 +56,16 @@ class RunFolder:
         is_begun = self._claimed().get("from") == parent.identity
         return ModelFile.load(self.best(0)) if is_begun else parent
 
+    def was_begun_with(self, recipe: Recipe) -> bool:
+        begun = self._claimed().get("recipe")
+        return bool(begun) and not any(_differences(begun, _as_recorded(recipe), ""))
+
     def _claimed(self) -> dict[str, Any]:
         """The settings of the run that is here, if it has got as far as a first model."""
         record = self.path / "run.json"
+        is_begun = self.best(0).exists() or self.member(1).best(0).exists()
         try:
-            return dict(json.loads(record.read_bytes())) if self.best(0).exists() else {}
+            return dict(json.loads(record.read_bytes())) if is_begun and record.exists() else {}
         except (ValueError, TypeError) as error:
             raise CaptionerError(f"{record} is damaged: {error}") from error
 
@@ -67,7 +75,7 @@ class RunFolder:
             "format": FORMAT_VERSION,
             "from": parent and parent.identity,
             "data": corpus.summary(),
-            "recipe": json.loads(msgspec.json.encode(recipe)),
+            "recipe": _as_recorded(recipe),
         }
         if changes := "".join(f"\n  {x}" for x in _differences(self._claimed(), settings, "")):
             raise CaptionerError(
@@ -106,6 +114,10 @@ class RunFolder:
 
         if self.history:
             draw_curves(self.history, self.path / "curves.png")
+
+
+def _as_recorded(recipe: Recipe) -> Any:
+    return json.loads(msgspec.json.encode(recipe))
 
 
 def _differences(before: Any, now: Any, name: str) -> Iterator[str]:

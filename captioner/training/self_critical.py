@@ -15,12 +15,15 @@ from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.encoder import Features
 from captioner.runtime.graphs import Ints
 from captioner.runtime.teacher_forcing import pad, word_losses
+from captioner.runtime.torch_decoder import load_decoder
 from captioner.scoring.cider import Cider
 from captioner.training.captions import CaptionObjective
-from captioner.training.corpus import Corpus
+from captioner.training.corpus import Corpus, Item
 from captioner.training.inputs import Inputs
 from captioner.training.objective import cut
 from captioner.training.recipe import Stage
+
+_TEMPERATURE = 0.85  # of the drawn references
 
 
 def _reward_tokens(text: str) -> list[str]:
@@ -50,13 +53,21 @@ class SelfCritical(CaptionObjective):
     def _mean_references(self) -> float:
         return fmean(len(item.captions) for item in self._items)
 
+    @cached_property
+    def _teacher(self) -> DecoderRunner | None:
+        """The model as the stage found it. It is no submodule, so checkpoints leave it out."""
+        if not self.stage.drawn_references:
+            return None
+        device = self.network.device
+        return DecoderRunner.of_module(load_decoder(self.model).to(device), device)
+
     def obstacle(self) -> str | None:
         if len(self._items) < 2:  # CIDEr-D's weights need a corpus
             return f"it needs pictures with {self.stage.min_references} or more captions"
         return None
 
     def train(self, mode: bool = True) -> "SelfCritical":
-        """No dropout: the gradient must be that of the policy which wrote the captions."""
+        """Captions are always written without dropout: see `_losses`."""
         return super().train(False)
 
     def plan(self, epoch: int, random: np.random.Generator) -> list[Ints]:
@@ -65,47 +76,60 @@ class SelfCritical(CaptionObjective):
         return [batches[place] for place in random.permutation(len(batches))]
 
     def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
-        count = self.stage.samples
         items = [self._items[example] for example in examples]
-        grid, pooled = self.inputs(items, seeds)
-        drawn = self._candidates(Features(grid, pooled), seeds)
-        # Autocast keeps its copies of the weights, and those made above would carry no gradient.
-        torch.clear_autocast_cache()
-
-        sentences = [sentence.words for draws in drawn for sentence in draws]
-        tokens = [_reward_tokens(self.model.vocabulary.decode(words)) for words in sentences]
+        clear = Features(*self.inputs(items, seeds))
+        grid, pooled = self.obscured(*clear, seeds)
+        candidates = self._candidates(Features(grid, pooled), seeds)
+        tokens = [self._tokens(sentence) for some in candidates for sentence in some]
+        count = self.stage.samples
         rewards = self._cider.score(tokens, examples.repeat(count).tolist()).reshape(-1, count)
-        # One reference rides along with each picture's candidates, as the last of K + 1.
-        encode = self.model.vocabulary.encode
-        rows = [
-            words
-            for item, draws, seed in zip(items, drawn, seeds, strict=True)
-            for words in [
-                *(x.words for x in draws),
-                encode(item.captions[seed % len(item.captions)]),
-            ]
-        ]
-        targets = pad(rows, self.max_length).reshape(len(items), count + 1, -1)
-        losses = word_losses(self.network, grid, pooled, targets)[0].sum(-1)  # [P, K + 1]
-        written, reference = losses[:, :-1], losses[:, -1]
 
+        # One reference is a noisier judge than five, so each reference counts once.
+        totals = rewards * [[len(item.captions)] for item in items]  # [P, K]
+        if self._teacher and grid.shape[1]:
+            drawn = Cider(self._drawn_references(clear, seeds), self._cider.frequencies)
+            owners = np.arange(len(items)).repeat(count).tolist()
+            totals += self.stage.drawn_references * drawn.score(tokens, owners).reshape(-1, count)
+
+        losses = self._losses(grid, pooled, candidates, items, seeds)  # [P, K + 1]
+        written, reference = losses[:, :-1], losses[:, -1]
         # Random draws stand for equal shares. The beam's count by their probabilities, so that one
         # which has already lost is not pushed down for ever.
         sharpness = self.stage.sharpness if self.stage.samples_from == "beam" else 0
-        shares = (-sharpness * written.detach()).softmax(1)
-        gains = losses.new_tensor(rewards)
+        log_probs = losses.new_tensor([[x.log_prob for x in some] for some in candidates])
+        shares = (sharpness * log_probs.nan_to_num()).softmax(1)
+        gains = losses.new_tensor(totals / self._mean_references)
         advantages = gains - (shares * gains).sum(1, keepdim=True)
-        # One reference is a noisier judge than five, so each reference counts once.
-        counts = losses.new_tensor([len(item.captions) for item in items]) / self._mean_references
-        loss = (counts[:, None] * shares * advantages * written).sum()
-        loss = loss + self.stage.reference_weight * reference.sum()
-        return loss, {"reward": float((shares * gains).sum())}
+        loss = (shares * advantages * written).sum() + self.stage.reference_weight * reference.sum()
+        return loss, {"reward": float((shares * losses.new_tensor(rewards)).sum())}
+
+    def _tokens(self, sentence: Sentence) -> list[str]:
+        return _reward_tokens(self.model.vocabulary.decode(sentence.words))
+
+    def _losses(
+        self,
+        grid: Tensor,
+        pooled: Tensor,
+        candidates: list[list[Sentence]],
+        items: list[Item],
+        seeds: list[int],
+    ) -> Tensor:
+        """[P, K + 1]: those of each picture's candidates, and then of one of its references."""
+        encode, rows = self.model.vocabulary.encode, []
+        for item, some, seed in zip(items, candidates, seeds, strict=True):
+            rows += [*(x.words for x in some), encode(item.captions[seed % len(item.captions)])]
+        targets = pad(rows, self.max_length).reshape(len(items), self.stage.samples + 1, -1)
+        # Autocast keeps its copies of the weights, and a search's would carry no gradient.
+        torch.clear_autocast_cache()
+        self.network.train(self.stage.keep_dropout)
+        losses = word_losses(self.network, grid, pooled, targets)[0].sum(-1)
+        self.network.eval()
+        return losses
 
     def _candidates(self, features: Features, seeds: list[int]) -> list[list[Sentence]]:
         """The beam's best teach more than random draws: they are the choices that decoding has."""
         count, limit = self.stage.samples, self.max_length
-        runner = DecoderRunner.of_module(self.network, self.network.device)
-        steps = runner.begin(features)
+        steps = DecoderRunner.of_module(self.network, self.network.device).begin(features)
         if self.stage.samples_from == "random":
             generators = [np.random.default_rng([seed, 1]) for seed in seeds]
             return sample(steps, generators, self._rules, max_length=limit, count=count)
@@ -113,3 +137,16 @@ class SelfCritical(CaptionObjective):
             steps, len(seeds), self._rules, max_length=limit, width=count, n_best=count
         )
         return [(found * count)[:count] for found in best]  # a tiny vocabulary may have too few
+
+    def _drawn_references(self, features: Features, seeds: list[int]) -> list[list[list[str]]]:
+        """What else people might have written. New at every step, they cannot be memorized."""
+        assert self._teacher
+        drawn = sample(
+            self._teacher.begin(features),
+            [np.random.default_rng([seed, 3]) for seed in seeds],
+            self._rules,
+            max_length=self.max_length,
+            count=self.stage.drawn_references,
+            temperature=_TEMPERATURE,
+        )
+        return [list(map(self._tokens, some)) for some in drawn]

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
@@ -62,6 +64,18 @@ def test_one_decoder_and_a_committee_cannot_take_each_others_folder(run, pair_re
             run(out=tmp_path / name, **order[1])
 
 
+def test_an_unfinished_committee_keeps_its_settings_when_others_are_refused(
+    run, pair_recipe, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Loop, "_step", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        run(recipe=pair_recipe)
+    settings = (tmp_path / "run" / "recipe.toml").read_text()
+    with pytest.raises(CaptionerError, match="seed: was"):
+        run(recipe=pair_recipe, seed=7)
+    assert (tmp_path / "run" / "recipe.toml").read_text() == settings
+
+
 def test_fine_tuning_teaches_every_member_the_new_words(pair, run, encoder_folder, tmp_path):
     data = write_shapes(tmp_path)
     data.write_text(data.read_text().replace("square", "tile"))
@@ -79,6 +93,7 @@ def test_fine_tuning_teaches_every_member_the_new_words(pair, run, encoder_folde
     [
         (PAIR, "hard", "not for hard"),
         (f"{TINY_RECIPE}feature_rate = 0.5", "cca", "not for cca"),
+        (f"{TINY_RECIPE}cell_dropout = 0.5", "soft", "not for soft"),
         (f"{PAIR}encoder_learning_rate = 1e-5", None, "share one encoder"),
     ],
 )

@@ -5,7 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from captioner import CaptionerError
-from captioner.training.recipe import BUILT_IN, load_recipe
+from captioner.data.model_file import ModelFile
+from captioner.training.recipe import BUILT_IN, earlier_recipes, load_recipe
+from tests.toys import TINY_RECIPE
 
 
 @pytest.mark.parametrize("name", [path.stem for path in BUILT_IN.glob("*.toml")])
@@ -31,6 +33,23 @@ def test_a_fault_is_named(tmp_path, text, named):
     (tmp_path / "a.toml").write_text(text)
     with pytest.raises(CaptionerError, match=named):
         load_recipe(tmp_path / "a.toml")
+
+
+def test_a_run_goes_on_with_what_a_built_in_name_stood_for(run, tmp_path, monkeypatch):
+    (folder := tmp_path / "recipes" / "earlier").mkdir(parents=True)
+    monkeypatch.setattr("captioner.training.recipe.BUILT_IN", folder.parent)
+    (current := folder.with_name("tiny.toml")).write_text(TINY_RECIPE)
+    run(recipe="tiny")
+    current.rename(folder / "tiny.1.0.toml")
+    current.write_text(TINY_RECIPE.replace("hidden = 32", "hidden = 40"))
+    for out, hidden in [("run", 32), ("new", 40)]:
+        result = run(recipe="tiny", epochs=2, out=tmp_path / out)
+        assert ModelFile.load(result.model).header.settings["hidden"] == hidden
+
+
+def test_the_first_shipped_recipe_is_kept():
+    [path] = earlier_recipes("shipped")
+    assert [stage.epochs for stage in load_recipe(path).stages] == [8, 1, 3, 2]
 
 
 def test_a_recipe_saved_on_windows_reads_the_same(tmp_path):

@@ -29,6 +29,9 @@ encoder_learning_rate = 1e-3
 [[stages]]
 objective = "self-critical"
 samples_from = "random"
+drawn_references = 2
+cell_dropout = 0.5
+keep_dropout = true
 epochs = 2
 """
 MODEL = TINY_RECIPE.partition("[[stages]]")[0]

@@ -9,12 +9,7 @@ from safetensors.numpy import load_file
 
 from captioner import Captioner, CaptionerError
 from captioner.data.model_file import ModelFile
-from tests.toys import COLOURS, TINY_RECIPE, write_shapes
-
-
-def metrics(result):
-    lines = result.model.with_name("metrics.jsonl").read_text().splitlines()
-    return [json.loads(line) for line in lines]
+from tests.toys import COLOURS, TINY_RECIPE, metrics, write_shapes
 
 
 def test_a_tiny_set_is_overfitted(tiny_run, tiny_model, shapes):
@@ -177,11 +172,3 @@ def test_averaging_keeps_the_mean_of_the_epochs_and_leaves_training_alone(run, t
     np.testing.assert_array_equal(last(averaged), ends[-1])
     kept = ModelFile.load(averaged / "1-best.safetensors").part("network")["word_bias"]
     np.testing.assert_allclose(kept, np.mean(ends, 0), atol=1e-6)
-
-
-def test_self_critical_training_raises_the_reward(run, tmp_path):
-    recipe = tmp_path / "two.toml"
-    stage = 'objective = "self-critical"\nlearning_rate = 0.01\nreference_weight = 0\nepochs = 8'
-    recipe.write_text(f"{TINY_RECIPE.replace('= 15', '= 2')}\n[[stages]]\n{stage}\npatience = 8")
-    rewards = [row["reward"] for row in metrics(run(recipe=recipe, epochs=None)) if "reward" in row]
-    assert rewards[-1] > 1.2 * rewards[0]
