@@ -70,7 +70,7 @@ def plan_rounding(
     for _ in range(_STEPS):
         optimizer.zero_grad()
         with torch.enable_grad():
-            harm().log().backward()  # type: ignore[no-untyped-call]
+            harm().log().backward()
         optimizer.step()
         schedule.step()
 

@@ -10,7 +10,7 @@ import torch
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.writer import Writer
 from captioner.data.model_file import ModelFile
-from captioner.models.decoder import Decoder
+from captioner.models.decoder import Decoder, Tensors
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.encoder import Features
 from captioner.runtime.graphs import Ints
@@ -53,10 +53,9 @@ class CaptionObjective(Objective):
         text = order[is_used & is_text]
         return [order[is_used & ~is_text], text[: round(self.stage.text_share * len(text))]]
 
-    def obscured(
-        self, grid: torch.Tensor, pooled: torch.Tensor, seeds: Sequence[int]
-    ) -> tuple[torch.Tensor, torch.Tensor]:
+    def obscured(self, features: Tensors, seeds: Sequence[int]) -> Tensors:
         """The grid [P, C, D] and pooled vector [P, G], made harder to learn by heart."""
+        grid, pooled = features
         if not (self.network.has_two_views and grid.shape[1]):
             return grid, pooled
         if self.stage.pooled_noise:

@@ -38,7 +38,7 @@ class CrossEntropy(CaptionObjective):
 
     def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
         items = [self._items[example] for example in examples]
-        grid, pooled = self.obscured(*self.inputs(items, seeds), seeds)
+        grid, pooled = self.obscured(self.inputs(items, seeds), seeds)
         losses, is_word, reading = word_losses(
             self.network, grid, pooled, self._targets[examples, None], self.stage.label_smoothing
         )

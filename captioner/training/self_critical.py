@@ -11,7 +11,8 @@ from captioner.captioning.rules import Rules
 from captioner.captioning.search import Sentence, beam_search, sample
 from captioner.data.model_file import ModelFile
 from captioner.data.tokenizer import tokenize
-from captioner.runtime.decoder import DecoderRunner
+from captioner.models.decoder import Decoder, Tensors
+from captioner.runtime.decoder import DecoderRunner, Steps
 from captioner.runtime.encoder import Features
 from captioner.runtime.graphs import Ints
 from captioner.runtime.teacher_forcing import pad, word_losses
@@ -29,6 +30,10 @@ _TEMPERATURE = 0.85  # of the drawn references
 def _reward_tokens(text: str) -> list[str]:
     """The end counts as a word. Else "with a", common in references, would pay as an ending."""
     return [*tokenize(text), "<end of sentence>"]
+
+
+def _begin(decoder: Decoder, features: Tensors) -> Steps:
+    return DecoderRunner.of_module(decoder, decoder.device).begin(Features._make(features))
 
 
 class SelfCritical(CaptionObjective):
@@ -54,12 +59,9 @@ class SelfCritical(CaptionObjective):
         return fmean(len(item.captions) for item in self._items)
 
     @cached_property
-    def _teacher(self) -> DecoderRunner | None:
+    def _teacher(self) -> Decoder:
         """The model as the stage found it. It is no submodule, so checkpoints leave it out."""
-        if not self.stage.drawn_references:
-            return None
-        device = self.network.device
-        return DecoderRunner.of_module(load_decoder(self.model).to(device), device)
+        return load_decoder(self.model).to(self.network.device)
 
     def obstacle(self) -> str | None:
         if len(self._items) < 2:  # CIDEr-D's weights need a corpus
@@ -77,21 +79,21 @@ class SelfCritical(CaptionObjective):
 
     def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
         items = [self._items[example] for example in examples]
-        clear = Features(*self.inputs(items, seeds))
-        grid, pooled = self.obscured(*clear, seeds)
-        candidates = self._candidates(Features(grid, pooled), seeds)
+        clear = self.inputs(items, seeds)
+        seen = self.obscured(clear, seeds)
+        candidates = self._candidates(seen, seeds)
         tokens = [self._tokens(sentence) for some in candidates for sentence in some]
         count = self.stage.samples
         rewards = self._cider.score(tokens, examples.repeat(count).tolist()).reshape(-1, count)
 
         # One reference is a noisier judge than five, so each reference counts once.
         totals = rewards * [[len(item.captions)] for item in items]  # [P, K]
-        if self._teacher and grid.shape[1]:
+        if self.stage.drawn_references and items[0].picture is not None:
             drawn = Cider(self._drawn_references(clear, seeds), self._cider.frequencies)
             owners = np.arange(len(items)).repeat(count).tolist()
             totals += self.stage.drawn_references * drawn.score(tokens, owners).reshape(-1, count)
 
-        losses = self._losses(grid, pooled, candidates, items, seeds)  # [P, K + 1]
+        losses = self._losses(seen, candidates, items, seeds)  # [P, K + 1]
         written, reference = losses[:, :-1], losses[:, -1]
         # Random draws stand for equal shares. The beam's count by their probabilities, so that one
         # which has already lost is not pushed down for ever.
@@ -108,8 +110,7 @@ class SelfCritical(CaptionObjective):
 
     def _losses(
         self,
-        grid: Tensor,
-        pooled: Tensor,
+        features: Tensors,
         candidates: list[list[Sentence]],
         items: list[Item],
         seeds: list[int],
@@ -122,14 +123,15 @@ class SelfCritical(CaptionObjective):
         # Autocast keeps its copies of the weights, and a search's would carry no gradient.
         torch.clear_autocast_cache()
         self.network.train(self.stage.keep_dropout)
+        grid, pooled = features
         losses = word_losses(self.network, grid, pooled, targets)[0].sum(-1)
         self.network.eval()
         return losses
 
-    def _candidates(self, features: Features, seeds: list[int]) -> list[list[Sentence]]:
+    def _candidates(self, features: Tensors, seeds: list[int]) -> list[list[Sentence]]:
         """The beam's best teach more than random draws: they are the choices that decoding has."""
         count, limit = self.stage.samples, self.max_length
-        steps = DecoderRunner.of_module(self.network, self.network.device).begin(features)
+        steps = _begin(self.network, features)
         if self.stage.samples_from == "random":
             generators = [np.random.default_rng([seed, 1]) for seed in seeds]
             return sample(steps, generators, self._rules, max_length=limit, count=count)
@@ -138,11 +140,10 @@ class SelfCritical(CaptionObjective):
         )
         return [(found * count)[:count] for found in best]  # a tiny vocabulary may have too few
 
-    def _drawn_references(self, features: Features, seeds: list[int]) -> list[list[list[str]]]:
+    def _drawn_references(self, features: Tensors, seeds: list[int]) -> list[list[list[str]]]:
         """What else people might have written. New at every step, they cannot be memorized."""
-        assert self._teacher
         drawn = sample(
-            self._teacher.begin(features),
+            _begin(self._teacher, features),
             [np.random.default_rng([seed, 3]) for seed in seeds],
             self._rules,
             max_length=self.max_length,

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 
 from captioner.runtime.encoder import Features
 from captioner.training.self_critical import SelfCritical
@@ -51,7 +52,7 @@ def test_references_are_drawn_for_the_clear_picture_by_the_stages_first_model(tr
     monkeypatch.setattr(SelfCritical, "_drawn_references", watch)
     _, objective = trained("epochs = 3\ndrawn_references = 3\ncell_dropout = 0.7")
     features, seeds, first = calls[0]
-    assert features.grid.shape[1] == objective.inputs(objective.corpus.val)[0].shape[1]
+    assert features[0].shape[1] == objective.inputs(objective.corpus.val)[0].shape[1]
     assert {len(references) for references in first} == {3}
     before = draw(objective, features, seeds)
     for weight in objective.network.parameters():
@@ -66,7 +67,7 @@ def test_a_drawn_reference_counts_as_a_real_one(trained, monkeypatch):
     real = [[[*text.lower()[:-1].split(), "<end of sentence>"] for text in x] for x in captions]
     monkeypatch.setattr(objective, "_drawn_references", lambda *_: real)
     doubled, _ = objective(examples, seeds)
-    objective._teacher = None
+    objective.stage = replace(objective.stage, drawn_references=0)
     plain, _ = objective(examples, seeds)
     assert plain != 0
     torch.testing.assert_close(doubled, 2 * plain)
@@ -84,7 +85,7 @@ def test_dropout_changes_the_loss_if_kept_but_never_the_captions(trained, keep):
 def test_cell_dropout_keeps_each_picture_its_own_cells_and_the_last(trained):
     _, objective = trained("epochs = 1\ncell_dropout = 0.5")
     whole = Features(torch.arange(3 * 9.0).view(3, 9, 1), torch.zeros(3, 2))
-    grid, _ = objective.obscured(*whole, [1, 2, 3])
+    grid, _ = objective.obscured(whole, [1, 2, 3])
     cells = (grid - whole.grid[:, :1])[..., 0].int().tolist()
     for kept in cells:
         assert kept[-1] == 8
