@@ -24,7 +24,7 @@ SHIPPED = {
     name: WEIGHTS / f"{name}.safetensors" for name in ("default", "search", "locate", "align")
 }
 # Of every captioner that has shipped, oldest first.
-DEFAULT_DIGESTS = ("7f599ae3bfad79c0ca33", "018f07dc2695296e0966")
+DEFAULT_DIGESTS = ("7f599ae3bfad79c0ca33", "018f07dc2695296e0966", "17fe319b67690c016959")
 _KEY, _BORROWED = "captioner", "borrowed"
 
 
