@@ -61,7 +61,9 @@ class SelfCritical(CaptionObjective):
     @cached_property
     def _teacher(self) -> Decoder:
         """The model as the stage found it. It is no submodule, so checkpoints leave it out."""
-        return load_decoder(self.model).to(self.network.device)
+        # Building it draws random numbers, which would change a resumed step's dropout.
+        with torch.random.fork_rng(devices=[]):
+            return load_decoder(self.model).to(self.network.device)
 
     def obstacle(self) -> str | None:
         if len(self._items) < 2:  # CIDEr-D's weights need a corpus
