@@ -22,21 +22,27 @@ from torch.nn import functional
 from captioner.data.encoder_files import CLIP
 from captioner.data.model_file import ModelFile
 from captioner.data.pictures import load_pixels
-from captioner.runtime.quantization import Calibration, Layer, layers, nearest_levels, rescale
+from captioner.runtime.quantization import (
+    TOP_LEVEL,
+    Calibration,
+    Layer,
+    layers,
+    nearest_levels,
+    rescale,
+)
 from captioner.runtime.rounding_plan import Survey, plan_rounding
 from captioner.runtime.torch_encoder import export_trunk, load_encoder
 
 _DAMPING = 0.02
 _PATCHES = 16_000  # for each convolution's input statistics
 _BLOCK = 128
-_TOP = 127
 _PHOTOS_FOR_WEIGHTS = 96  # these pass through each layer together
 
-Features = Callable[[Tensor], Tensor]  # from the last activation to what should be kept
+Readout = Callable[[Tensor], Tensor]  # from the last activation to what should be kept
 
 
 class Calibrator:
-    def __init__(self, graph: onnx.GraphProto, pixels: Tensor, features: Features) -> None:
+    def __init__(self, graph: onnx.GraphProto, pixels: Tensor, features: Readout) -> None:
         """`pixels` [photos, 3, height, width] are scaled as the first convolution takes them."""
         self.layers = list(layers(graph))
         self.constants = {c.name: torch.tensor(numpy_helper.to_array(c)) for c in graph.initializer}
@@ -106,7 +112,7 @@ class Calibrator:
         weight = torch.from_numpy(rescale(published.numpy(), name, result))
         bias = bias / torch.from_numpy(result[f"{name}.writes"])
         if layer is not self.layers[0]:
-            steps = weight.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-6) / _TOP
+            steps = weight.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-6) / TOP_LEVEL
             result[f"{name}.steps"] = steps.flatten().numpy()
             moments = _patch_moments(values, layer.node, weight.shape[-1])
             levels = _gptq((weight / steps).flatten(1), moments).view_as(weight)
@@ -153,7 +159,7 @@ def _gptq(exact: Tensor, moments: Tensor) -> Tensor:
     for start in range(0, len(exact), _BLOCK):
         end = min(start + _BLOCK, len(exact))
         for column in range(start, end):
-            levels[column] = exact[column].round().clamp(-_TOP, _TOP)
+            levels[column] = exact[column].round().clamp(-TOP_LEVEL, TOP_LEVEL)
             errors[column] = (exact[column] - levels[column]) / spread[column, column]
             exact[column + 1 : end] -= spread[column + 1 : end, column, None] * errors[column]
         exact[end:] -= spread[end:, start:end] @ errors[start:end]

@@ -23,6 +23,8 @@ from onnx import helper, numpy_helper
 
 Calibration = dict[str, NDArray[Any]]
 
+TOP_LEVEL = 127  # of a weight, on either side of zero
+
 
 @dataclass(frozen=True)
 class Layer:
@@ -106,7 +108,8 @@ def quantize(model: onnx.ModelProto, calibration: Calibration) -> onnx.ModelProt
         elif layer and node.op_type == "Conv":
             name = layer.name
             levels = nearest_levels(constants[node.input[1]], name, calibration)
-            levels = (levels + calibration[f"{name}.nudges"]).clip(-127, 127).astype(np.int8)
+            levels = levels + calibration[f"{name}.nudges"]
+            levels = levels.clip(-TOP_LEVEL, TOP_LEVEL).astype(np.int8)
             node.input[1] = add_integers(levels, calibration[f"{name}.steps"], f"{name}.int8")
             bias_step = calibration[f"{name}.steps"] * steps[node.input[0]]
             bias = np.rint(calibration[f"{name}.bias"] / bias_step).astype(np.int32)

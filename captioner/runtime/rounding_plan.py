@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from captioner.runtime.quantization import Calibration, Layer
+from captioner.runtime.quantization import TOP_LEVEL, Calibration, Layer
 
 _QUIET_CHANNEL = 0.3  # other photos may take any channel to this share of the median peak
 _STEPS, _RATE = 400, 0.3
@@ -58,7 +58,7 @@ def plan_rounding(
         total = sum(_activation_harm(surveys[x], scales[x], ranges[x].exp()) for x in ranges)
         for layer in convolutions[1:]:
             (source, weight, _), [output] = layer.node.input, layer.node.output
-            steps = (widest[output] * scales[source]).amax(1) / 127  # [out]
+            steps = (widest[output] * scales[source]).amax(1) / TOP_LEVEL  # [out]
             energy = (surveys[source].variance.mean(0) / scales[source] ** 2).sum()
             energy = energy * weights[weight][0, 0].numel()
             total += energy * surveys[output].sensitivity.mean(0) @ steps**2 / 12
