@@ -98,7 +98,7 @@ def rerun_rows(scratch: Path, count: int) -> Iterator[str]:
     from unittest.mock import patch
 
     from captioner.captioning.pipeline import Caption, Captioner
-    from captioner.outputs.caption_job import caption_files
+    from captioner.jobs.caption import caption_files
 
     tiny = make_photos(scratch / "tiny", find_pictures([EXAMPLES]), 5, (32, 24))
     folder = repeated(scratch / "finished", tiny, count)

@@ -6,7 +6,7 @@ from pathlib import Path
 from captioner import CaptionOptions, Report, evaluate, train
 from captioner.data.model_file import ModelFile
 from captioner.evaluation.captions import Decoding
-from captioner.evaluation.split import Source, load_split
+from captioner.evaluation.split import DataSource, load_split
 from captioner.runtime.options import RuntimeOptions
 from captioner.scoring.report import SystemReport, score_captions
 from captioner.training.recipe import ModelRecipe, Recipe, Stage
@@ -68,10 +68,10 @@ def show_captioning(data: Path, runs: dict[str, Path]) -> None:
 
     def write(archs: list[str], beam_size: int) -> list[str]:
         members = [models[arch] for arch in archs]
-        split = load_split(Source(data), members, RuntimeOptions())
+        split = load_split(DataSource(data), members, RuntimeOptions())
         return Decoding(members, split).write(CaptionOptions(beam_size))
 
-    entries = load_split(Source(data), [], RuntimeOptions()).entries
+    entries = load_split(DataSource(data), [], RuntimeOptions()).entries
 
     def compare(title: str, written: dict) -> None:
         show_comparison(title, score_captions(entries, written, metrics="bleu,cider"))

@@ -8,7 +8,7 @@ import torch
 
 from captioner import Captioner, RegionCaptioner, Scorer
 from captioner.data.annotations.entities import read_phrases
-from captioner.evaluation.split import Source, load_split
+from captioner.evaluation.split import DataSource, load_split
 from captioner.runtime.options import RuntimeOptions
 from captioner.runtime.torch_matcher import load_matcher
 
@@ -16,7 +16,7 @@ from captioner.runtime.torch_matcher import load_matcher
 def show_scores(entities: Path, split_name: str, model: str) -> None:
     captioner = RegionCaptioner(model)
     matcher = load_matcher(captioner.model).requires_grad_(False)
-    split = load_split(Source(entities), [captioner.model], RuntimeOptions(), name=split_name)
+    split = load_split(DataSource(entities), [captioner.model], RuntimeOptions(), name=split_name)
     sentences = Captioner().caption_all(example.picture for example in split.examples)
     references, systems = [], defaultdict(list)
     for row, (example, sentence) in enumerate(zip(split.examples, sentences, strict=True)):

@@ -8,8 +8,8 @@ import torch
 
 from captioner.models.adaptive import Adaptive
 from captioner.models.decoder import DecoderSettings
-from captioner.runtime.teacher_forcing import word_losses
 from captioner.runtime.torch_graphs import mixed_precision
+from captioner.runtime.word_losses import word_losses
 
 WORDS_A_CAPTION = 12  # COCO's mean, with the end marker
 # A label, the settings, and the captions in a step.

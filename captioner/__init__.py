@@ -22,17 +22,17 @@ if TYPE_CHECKING:
     from captioner.data.pictures import PictureError as PictureError
     from captioner.errors import CaptionerError as CaptionerError
     from captioner.evaluation.job import Evaluation as Evaluation
-    from captioner.evaluation.tasks import evaluate as evaluate
+    from captioner.jobs.caption import CaptionSummary as CaptionSummary
+    from captioner.jobs.caption import caption_files as caption_files
+    from captioner.jobs.evaluate import evaluate as evaluate
+    from captioner.jobs.score import score as score
     from captioner.matching.align import Aligner as Aligner
     from captioner.matching.boxes import Region as Region
     from captioner.matching.locate import Locator as Locator
     from captioner.matching.search import Searcher as Searcher
-    from captioner.outputs.caption_job import CaptionSummary as CaptionSummary
-    from captioner.outputs.caption_job import caption_files as caption_files
     from captioner.outputs.explanation_figure import draw_explanation as draw_explanation
     from captioner.outputs.results import Captioned as Captioned
     from captioner.scoring.report import Report as Report
-    from captioner.scoring.score_files import score as score
     from captioner.scoring.scorer import Scorer as Scorer
     from captioner.training.run import TrainingResult as TrainingResult
     from captioner.training.run import train as train
@@ -43,13 +43,13 @@ _HOMES = {
     "Caption": "captioning.pipeline",
     "Captioner": "captioning.pipeline",
     "CaptionOptions": "captioning.options",
-    "caption_files": "outputs.caption_job",
+    "caption_files": "jobs.caption",
     "Captioned": "outputs.results",
-    "CaptionSummary": "outputs.caption_job",
+    "CaptionSummary": "jobs.caption",
     "explain": "captioning.explanation",
     "Explanation": "captioning.explanation",
     "draw_explanation": "outputs.explanation_figure",
-    "evaluate": "evaluation.tasks",
+    "evaluate": "jobs.evaluate",
     "Evaluation": "evaluation.job",
     "Aligner": "matching.align",
     "Locator": "matching.locate",
@@ -59,7 +59,7 @@ _HOMES = {
     "PictureError": "data.pictures",
     "Report": "scoring.report",
     "Scorer": "scoring.scorer",
-    "score": "scoring.score_files",
+    "score": "jobs.score",
     "TrainingResult": "training.run",
     "train": "training.run",
     "download_coco": "data.datasets",

@@ -1,24 +1,15 @@
 """Where the package keeps its files, and how it writes them whole."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-import platformdirs
 
 AnyPath = str | os.PathLike[str]
 
 _PACKAGE = Path(__file__).parent
 # A wheel holds the weights inside the package; a checkout holds them beside it.
 WEIGHTS = _PACKAGE / "weights" if (_PACKAGE / "weights").is_dir() else _PACKAGE.parent / "weights"
-
-
-def cache_folder(name: str) -> Path:
-    """A folder for things that can be made again, under CAPTIONER_CACHE if that is set."""
-    folder = Path(os.environ.get("CAPTIONER_CACHE") or platformdirs.user_cache_dir("captioner"))
-    (folder / name).mkdir(parents=True, exist_ok=True)
-    return folder / name
 
 
 @contextmanager
@@ -36,18 +27,6 @@ def atomic_path(target: Path, *, durable: bool = True) -> Iterator[Path]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def build_once(target: Path, build: Callable[[Path], object]) -> Path:
-    """Return `target`, first calling `build` on a temporary path if no process has made it."""
-    if not target.exists():
-        from filelock import FileLock
-
-        with FileLock(target.with_name(f"{target.name}.lock")):
-            if not target.exists():
-                with atomic_path(target) as partial:
-                    build(partial)
-    return target
 
 
 def write_atomically(target: Path, content: str | bytes) -> None:

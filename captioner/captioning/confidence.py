@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from captioner.arrays import Floats
 from captioner.captioning.search import Sentence
-from captioner.runtime.graphs import Floats
 
 _PROTOTYPES, _PICTURES_EACH, _ROUNDS = 256, 8, 8
 _FLAT = 2.0  # a picture whose steps in brightness vary by less than this, of 255, is all but blank

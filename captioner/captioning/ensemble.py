@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from captioner.arrays import Floats, Ints, to_numpy
 from captioner.data.vocabulary import UNKNOWN, Vocabulary
 from captioner.runtime.decoder import Steps
-from captioner.runtime.graphs import Floats, Ints, to_numpy
 
 
 def translation(source: Vocabulary, target: Vocabulary) -> Ints:

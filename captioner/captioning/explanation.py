@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from captioner.captioning.following import follow, gaze, require_attention
+from captioner.arrays import Floats
 from captioner.captioning.options import CaptionOptions
+from captioner.captioning.teacher_forcing import follow, gaze, require_attention
 from captioner.captioning.writer import Writer
 from captioner.data.model_file import ModelFile, ModelSource
 from captioner.data.pictures import PictureSource, load_picture, load_pixels
@@ -17,7 +18,6 @@ from captioner.data.vocabulary import UNKNOWN, Vocabulary
 from captioner.errors import UsageError
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.encoder import EncoderRunner
-from captioner.runtime.graphs import Floats
 from captioner.runtime.options import Device, Precision, RuntimeOptions, choose_device
 
 MAX_WORDS = 100

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from captioner.arrays import Floats
 from captioner.captioning.confidence import confidence
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.writer import Writer
@@ -16,7 +17,6 @@ from captioner.matching.boxes import Region, overlaps
 from captioner.matching.engine import Engine, Seen
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.encoder import Features
-from captioner.runtime.graphs import Floats
 from captioner.runtime.options import choose_device
 
 _PLAIN = CaptionOptions(plain=True)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from captioner.arrays import Floats, Ints
 from captioner.data.model_file import Habits
 from captioner.data.vocabulary import END, UNKNOWN, Vocabulary
-from captioner.runtime.graphs import Floats, Ints
 
 # Finite, so that a sentence with no good word left still goes on, and a caption always results.
 FAULT = 1e4

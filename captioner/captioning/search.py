@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from captioner.arrays import Ints, largest, to_numpy
 from captioner.captioning.rules import FORBIDDEN, Rules
 from captioner.data.vocabulary import END
 from captioner.runtime.decoder import Steps
-from captioner.runtime.graphs import Ints, largest, to_numpy
 
 Scores = NDArray[np.float64]
 

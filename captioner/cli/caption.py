@@ -14,7 +14,7 @@ import click
 from captioner.cli.shared import json_option, runtime_options
 
 if TYPE_CHECKING:
-    from captioner.outputs.region_job import CaptionedRegions
+    from captioner.jobs.regions import CaptionedRegions
     from captioner.outputs.results import Captioned
 
 
@@ -102,7 +102,7 @@ def caption(paths: tuple[str, ...], as_json: bool, banned: tuple[str, ...], **fl
     from dataclasses import fields
 
     from captioner.captioning.options import CaptionOptions
-    from captioner.outputs.caption_job import caption_files
+    from captioner.jobs.caption import caption_files
 
     flags["banned"] = tuple(filter(None, map(str.strip, ",".join(banned).split(","))))
     options = CaptionOptions(**{each.name: flags.pop(each.name) for each in fields(CaptionOptions)})
@@ -112,7 +112,7 @@ def caption(paths: tuple[str, ...], as_json: bool, banned: tuple[str, ...], **fl
     is_quiet = (flags["output"] or flags["sidecar"]) and not as_json
     job = partial(caption_files, on_result=None if is_quiet else printer.show)
     if (regions := flags.pop("regions")) is not None:
-        from captioner.outputs.region_job import caption_regions
+        from captioner.jobs.regions import caption_regions
 
         unused = {"sidecar": None, "existing": "skip", "min_confidence": 0}
         if {name: flags.pop(name) for name in unused} != unused:

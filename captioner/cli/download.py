@@ -59,7 +59,7 @@ def encoder(text: bool, as_json: bool) -> None:
     Example:
       captioner download encoder --text
     """
-    from captioner.data.encoder_files import CLIP, CLIP_TEXT_FILES, VISION_FILE, encoder_file
+    from captioner.data.encoders import CLIP, CLIP_TEXT_FILES, VISION_FILE, encoder_file
 
     files = {VISION_FILE: CLIP.sha256} | (CLIP_TEXT_FILES if text else {})
     paths = [str(encoder_file(CLIP.name, name, sha256, None)) for name, sha256 in files.items()]

@@ -95,8 +95,8 @@ def evaluate(
       captioner evaluate flickr30k-entities --task localization
     """
     from captioner.captioning.options import CaptionOptions
-    from captioner.evaluation import tasks
     from captioner.evaluation.job import check_output
+    from captioner.jobs import evaluate as tasks
     from captioner.outputs.row_tables import row_table
     from captioner.outputs.score_tables import score_table
 

@@ -59,13 +59,13 @@ def score(per_image: Path | None, style: str, as_json: bool, **options: Any) -> 
     # Scoring makes millions of small objects and no cycles, so collecting only costs time.
     gc.disable()
     click.get_current_context().call_on_close(gc.enable)
+    from captioner.jobs.score import score as score_files
     from captioner.outputs.score_per_picture import check_per_picture, write_per_picture
     from captioner.outputs.score_tables import score_table
-    from captioner.scoring import score_files
 
     if per_image:
         check_per_picture(per_image)
-    report = score_files.score(**options)
+    report = score_files(**options)
     if as_json or style == "json":
         click.echo(json.dumps(report.as_json(), indent=2))
     else:

@@ -13,7 +13,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
-from captioner.data.encoder_files import EncoderSpec
+from captioner.data.encoders import EncoderSpec
 from captioner.data.vocabulary import Vocabulary
 from captioner.errors import CaptionerError
 from captioner.files import WEIGHTS, AnyPath, write_atomically

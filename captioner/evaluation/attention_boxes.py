@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from captioner.captioning.following import upsampling
-from captioner.runtime.graphs import Floats
+from captioner.arrays import Floats
+from captioner.captioning.teacher_forcing import upsampling
 
 Mask = NDArray[np.bool_]
 

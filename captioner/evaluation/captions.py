@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from captioner.arrays import Floats
 from captioner.captioning.ensemble import together, translation
-from captioner.captioning.following import follow
 from captioner.captioning.options import CaptionOptions
+from captioner.captioning.teacher_forcing import follow
 from captioner.captioning.writer import Writer
 from captioner.data.annotations import Entry
 from captioner.data.model_file import ModelFile
@@ -17,7 +18,6 @@ from captioner.data.tokenizer import tokenize
 from captioner.evaluation.job import Evaluation, Job
 from captioner.evaluation.split import Split
 from captioner.runtime.decoder import DecoderRunner
-from captioner.runtime.graphs import Floats
 from captioner.scoring.instances import read_instances
 from captioner.scoring.report import score_captions
 

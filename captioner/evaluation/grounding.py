@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from captioner.captioning.following import Gaze, follow, gaze, require_attention
+from captioner.captioning.teacher_forcing import Gaze, follow, gaze, require_attention
 from captioner.data.english import DANGLING_WORDS
 from captioner.data.tokenizer import tokenize
 from captioner.errors import UsageError

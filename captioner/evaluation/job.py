@@ -9,12 +9,12 @@ from captioner import __version__
 from captioner.captioning.options import CaptionOptions
 from captioner.data.model_file import ModelFile
 from captioner.errors import CaptionerError
-from captioner.evaluation.split import Source, Split, load_split
+from captioner.evaluation.split import DataSource, Split, load_split
 from captioner.files import write_atomically
+from captioner.output_checks import check_target
 from captioner.outputs.row_tables import Row
 from captioner.runtime.options import RuntimeOptions
 from captioner.scoring.report import Report, SystemReport
-from captioner.targets import check_target
 
 
 @dataclass(frozen=True)
@@ -43,14 +43,14 @@ def check_output(target: Path, *, overwrite: bool) -> None:
 class Job:
     name: str  # of the model, or of the ensemble
     models: list[ModelFile]
-    source: Source
+    source: DataSource
     split: str | None
     limit: int | None
     runtime: RuntimeOptions
     options: CaptionOptions
     instances: Path | None
     threshold: float
-    trained_on: Source | None
+    trained_on: DataSource | None
 
     def load_split(self) -> Split:
         """A task calls this once it has checked its other inputs, since it may take minutes."""

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from captioner.arrays import Floats
 from captioner.data.model_file import ModelFile
 from captioner.evaluation.split import Split
 from captioner.progress import progress
-from captioner.runtime.graphs import Floats
 from captioner.runtime.prefix_tree import PrefixTree
 from captioner.runtime.torch_decoder import load_decoder
 from captioner.runtime.torch_graphs import mixed_precision

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from captioner.arrays import Floats
 from captioner.data.annotations.entities import Phrase
 from captioner.errors import CaptionerError
 from captioner.matching.boxes import overlaps, rank_boxes
 from captioner.matching.snippets import DEFAULT_BONUS, region_scores, viterbi
 from captioner.matching.texts import WORD, ClipText, embed_texts, phrase_prompt
-from captioner.runtime.graphs import Floats
 from captioner.runtime.matcher import MatcherRunner, Regions
 
 RIGHT_OVERLAP = 0.5

@@ -11,7 +11,7 @@ from captioner.evaluation.localization import localization_scores
 from captioner.evaluation.matching import matching_scores
 from captioner.evaluation.split import Split
 from captioner.features.text import TextCache
-from captioner.matching.models import check_job, job_of
+from captioner.matching.loading import check_job, job_of
 from captioner.matching.texts import ClipText
 from captioner.runtime.matcher import MatcherRunner, Regions
 

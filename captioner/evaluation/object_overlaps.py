@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from captioner.captioning.following import Gaze
+from captioner.arrays import Floats
+from captioner.captioning.teacher_forcing import Gaze
 from captioner.errors import CaptionerError
 from captioner.evaluation.attention_boxes import attention_box, central_boxes
 from captioner.matching.boxes import overlaps
 from captioner.outputs.row_tables import Row
-from captioner.runtime.graphs import Floats
 from captioner.scoring import significance
 from captioner.scoring.coco_objects import mentions
 from captioner.scoring.instances import PictureObjects

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from captioner.runtime.graphs import Floats, Ints
+from captioner.arrays import Floats, Ints
 
 _CUTOFFS = (1, 5, 10)
 

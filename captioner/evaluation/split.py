@@ -26,7 +26,7 @@ R = TypeVar("R")
 
 
 @dataclass(frozen=True)
-class Source:
+class DataSource:
     """A data set, as `load_dataset` takes it."""
 
     data: str | Path
@@ -68,7 +68,7 @@ class Split:
 
 
 def load_split(
-    source: Source,
+    source: DataSource,
     models: Sequence[ModelFile],
     runtime: RuntimeOptions,
     *,

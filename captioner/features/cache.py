@@ -8,22 +8,21 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from captioner.cache import cache_folder, cache_key
 from captioner.data.listing import PictureFile
 from captioner.data.model_file import Projection, tensor_digest
 from captioner.data.pictures import PictureError
-from captioner.features.store import Store
+from captioner.features.store import VectorStore
 from captioner.features.stream import map_batches, map_readable
-from captioner.files import cache_folder
 from captioner.progress import progress
 from captioner.runtime.encoder import EncoderRunner
-from captioner.runtime.graphs import cache_key
 
 _MIRRORED = b" mirrored"
 
 
 def content_keys(files: Sequence[PictureFile]) -> list[bytes | PictureError]:
     """A digest of each file's bytes, which are read only if the file is new or has changed."""
-    known = Store(cache_folder("features") / "digests.sqlite")
+    known = VectorStore(cache_folder("features") / "digests.sqlite")
     new: list[tuple[bytes, bytes]] = []
     keys: list[bytes | PictureError] = []
     for file in progress(files, label="Checking", unit="pictures"):
@@ -55,7 +54,7 @@ class FeatureCache:
     def __init__(self, encoder: EncoderRunner, projection: Projection) -> None:
         self._encoder, self._projection = encoder, projection
         name = cache_key(encoder.key, tensor_digest(projection._asdict()))
-        self._store = Store(cache_folder("features") / f"{name}.sqlite")
+        self._store = VectorStore(cache_folder("features") / f"{name}.sqlite")
 
     def fill(
         self, pictures: Sequence[tuple[bytes, PictureFile]], *, mirror: bool = False

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
+from captioner.arrays import Floats, to_numpy
+from captioner.cache import build_once, cache_folder, cache_key
 from captioner.data.model_file import DEFAULT_MODEL, ModelFile, Projection
 from captioner.data.pictures import PictureError, PictureSource
 from captioner.errors import CaptionerError
 from captioner.features.stream import map_batches, map_readable
-from captioner.files import build_once, cache_folder
 from captioner.progress import progress
 from captioner.runtime.encoder import EncoderRunner
-from captioner.runtime.graphs import Floats, cache_key, to_numpy
 
 _PICTURES = 600
 

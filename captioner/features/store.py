@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from captioner.errors import CaptionerError
 
 
-class Store:
+class VectorStore:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lock = threading.Lock()

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from captioner.data.encoder_files import CLIP, CLIP_TEXT_FILES, encoder_file
-from captioner.features.store import Store
-from captioner.files import build_once, cache_folder
+from captioner.arrays import Floats, Ints
+from captioner.cache import build_once, cache_folder, cache_key
+from captioner.data.encoders import CLIP, CLIP_TEXT_FILES, encoder_file
+from captioner.features.store import VectorStore
 from captioner.progress import progress
-from captioner.runtime.graphs import CompiledGraph, Floats, Ints, cache_key
+from captioner.runtime.graphs import CompiledGraph
 
 if TYPE_CHECKING:
     import onnx
@@ -101,7 +102,7 @@ class TextCache(_Tower):
     def __init__(self, device: str, encoder_folder: Path | None) -> None:
         super().__init__(encoder_folder)
         self._device = device
-        self._store = Store(cache_folder("features") / f"text-{_KEY}.sqlite")
+        self._store = VectorStore(cache_folder("features") / f"text-{_KEY}.sqlite")
 
     def fill(self, sentences: Sequence[str]) -> None:
         missing = [text for text in dict.fromkeys(sentences) if _key(text) not in self._store]

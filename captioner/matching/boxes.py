@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from captioner.runtime.graphs import Floats, Ints
+from captioner.arrays import Floats, Ints
 
 _SAME_THING = 0.5  # the overlap from which two boxes count as one answer
 

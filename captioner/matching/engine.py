@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from captioner.arrays import Floats
 from captioner.data.model_file import ModelSource
 from captioner.data.pictures import PictureSource, load_picture
 from captioner.errors import UsageError
 from captioner.features.text import MOST_PIECES, TextCache, TextEncoder
-from captioner.matching.models import Job, check_job, open_model
+from captioner.matching.loading import Job, check_job, open_model
 from captioner.matching.texts import WORD, Parts, embed_texts
 from captioner.runtime.encoder import EncoderRunner, Features
-from captioner.runtime.graphs import Floats
 from captioner.runtime.matcher import MatcherRunner
 from captioner.runtime.options import Device, Precision, RuntimeOptions, choose_device
 

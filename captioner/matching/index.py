@@ -20,13 +20,14 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
+from captioner.arrays import Floats, Ints
+from captioner.cache import cache_folder, cache_key
 from captioner.data.folders import by_suffix, scan_pictures
 from captioner.data.pictures import PictureError
-from captioner.features.store import Store
+from captioner.features.store import VectorStore
 from captioner.features.stream import map_batches
-from captioner.files import atomic_path, cache_folder
+from captioner.files import atomic_path
 from captioner.progress import progress
-from captioner.runtime.graphs import Floats, Ints, cache_key
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +107,7 @@ class Indexer:
     def _vectors(self, files: Sequence[Path]) -> list[bytes | PictureError]:
         if not files:
             return []
-        store = Store(cache_folder("search") / f"{self._key}.sqlite")
+        store = VectorStore(cache_folder("search") / f"{self._key}.sqlite")
         device = self._device(len(files))
 
         def work(batch: Sequence[Path]) -> list[tuple[bytes | None, bytes | PictureError]]:

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from captioner.arrays import Floats, largest
+from captioner.cache import cache_key
 from captioner.data.folders import PICTURE_SUFFIXES
 from captioner.data.pictures import PictureError, PictureSource
 from captioner.errors import CaptionerError, UsageError
 from captioner.features.stream import map_readable
 from captioner.matching.engine import Engine, check_count
 from captioner.matching.index import Index, Indexer
-from captioner.runtime.graphs import Floats, cache_key, largest
 from captioner.runtime.options import choose_device
 
 _INDEX_VERSION = "0.3.0"  # the last to change what an index holds; a large one is slow to rebuild

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from captioner.arrays import Floats, Ints
 from captioner.data.english import DANGLING_WORDS
 from captioner.matching.texts import WORD
-from captioner.runtime.graphs import Floats, Ints
 
 DEFAULT_BONUS = 0.25
 _RANK_COST, _WHOLE_PICTURE_RANK = 0.35, 100

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from captioner.runtime.graphs import Floats, Ints
+from captioner.arrays import Floats, Ints
 from captioner.runtime.matcher import MOST_WORDS, MatcherRunner
 
 ClipText = Callable[[Sequence[str]], Floats]  # to unit vectors [texts, X]

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from captioner.data.encoder_files import file_sha256
+from captioner.data.encoders import file_sha256
 from captioner.data.picture_ids import coco_id
 from captioner.errors import CaptionerError
 from captioner.files import atomic_path

@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from PIL import Image
 
+from captioner.arrays import Floats
 from captioner.captioning.explanation import ExplainedWord, Explanation
-from captioner.captioning.following import upsampling
+from captioner.captioning.teacher_forcing import upsampling
 from captioner.files import atomic_path
-from captioner.runtime.graphs import Floats
-from captioner.targets import check_replaceable, check_target
+from captioner.output_checks import check_replaceable, check_target
 
 _MAKER = "captioner explain"
 _MAKER_KEYS = {".png": "Software", ".svg": "Creator", ".pdf": "Creator"}

@@ -13,8 +13,8 @@ from urllib.parse import quote
 from captioner.data.pictures import PictureError, load_picture
 from captioner.errors import CaptionerError
 from captioner.files import atomic_path
+from captioner.output_checks import check_replaceable
 from captioner.outputs.relative_names import RelativeNames
-from captioner.targets import check_replaceable
 
 TILES_A_PAGE = 500
 _THUMBNAIL_SIDE = 320

@@ -1,11 +1,17 @@
 """Small tables for the terminal."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
-from captioner.captioning.explanation import Explanation
-from captioner.outputs.columns import aligned
+if TYPE_CHECKING:
+    from captioner.captioning.explanation import Explanation
 
 Row = Mapping[str, str | float]
+
+
+def aligned(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def row_table(rows: Sequence[Row]) -> str:
@@ -15,7 +21,7 @@ def row_table(rows: Sequence[Row]) -> str:
     return aligned(cells)
 
 
-def word_table(explanation: Explanation) -> str:
+def word_table(explanation: "Explanation") -> str:
     """A word that the model does not know is in brackets."""
     rows: list[Row] = [
         {

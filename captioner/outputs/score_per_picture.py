@@ -9,8 +9,8 @@ from typing import Any
 
 from captioner.data.spreadsheet import protect
 from captioner.files import write_atomically
+from captioner.output_checks import check_replaceable, check_target
 from captioner.scoring.report import Report
-from captioner.targets import check_replaceable, check_target
 
 _SUFFIXES = (".csv", ".tsv", ".jsonl", ".json")
 _RANKED_BY = ("CIDEr", "METEOR", "ROUGE_L", "Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4")

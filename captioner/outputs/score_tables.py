@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from captioner.errors import UsageError
-from captioner.outputs.columns import aligned
+from captioner.outputs.row_tables import aligned
 from captioner.scoring.report import Report, SystemReport
 
 _LEVEL = 0.05

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from captioner.matching.search import PictureMatch, SentenceMatch
+from captioner.output_checks import check_target
 from captioner.outputs.gallery import Tile, check_gallery, write_gallery
 from captioner.outputs.results import inert_name, printable
-from captioner.targets import check_target
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
+from captioner.cache import cache_folder
 from captioner.errors import CaptionerError
-from captioner.files import atomic_path, cache_folder
+from captioner.files import atomic_path
+from captioner.output_checks import check_writable
 from captioner.outputs.results import (
     Captioned,
     Existing,
@@ -22,7 +24,6 @@ from captioner.outputs.results import (
     printable,
     stamp,
 )
-from captioner.targets import check_writable
 
 SidecarKind = Literal["txt", "caption", "xmp"]
 

@@ -19,10 +19,11 @@ from onnx import helper, numpy_helper
 from torch import Tensor
 from torch.nn import functional
 
-from captioner.data.encoder_files import CLIP
+from captioner.data.encoders import CLIP
 from captioner.data.model_file import ModelFile
 from captioner.data.pictures import load_pixels
-from captioner.runtime.quantization import (
+from captioner.runtime.int8.plan import Survey, plan_rounding
+from captioner.runtime.int8.rewrite import (
     TOP_LEVEL,
     Calibration,
     Layer,
@@ -30,7 +31,6 @@ from captioner.runtime.quantization import (
     nearest_levels,
     rescale,
 )
-from captioner.runtime.rounding_plan import Survey, plan_rounding
 from captioner.runtime.torch_encoder import export_trunk, load_encoder
 
 _DAMPING = 0.02

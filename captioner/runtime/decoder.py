@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
+from captioner.arrays import Array, Ints
 from captioner.data.model_file import ModelFile
 from captioner.runtime.encoder import Features
-from captioner.runtime.graphs import Array, CompiledGraph, Graph, Ints
+from captioner.runtime.graphs import CompiledGraph, Graph
 
 if TYPE_CHECKING:
     import onnx

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from captioner.data.encoder_files import CLIP, EncoderSpec, file_sha256
+from captioner.arrays import Floats, to_numpy
+from captioner.cache import cache_key
+from captioner.data.encoders import CLIP, EncoderSpec, file_sha256
 from captioner.data.model_file import Projection, tensor_digest
 from captioner.errors import UsageError
 from captioner.files import WEIGHTS
-from captioner.runtime.graphs import CompiledGraph, Floats, Graph, cache_key, to_numpy
+from captioner.runtime.graphs import CompiledGraph, Graph
 from captioner.runtime.options import RuntimeOptions
 
 if TYPE_CHECKING:
@@ -82,7 +84,7 @@ class EncoderRunner:
             return TorchGraph(encoder.trunk, self.device), TorchGraph(encoder.head, self.device)
 
         def trunk() -> "onnx.ModelProto":
-            from captioner.runtime.quantization import quantize, read_calibration
+            from captioner.runtime.int8.rewrite import quantize, read_calibration
             from captioner.runtime.torch_encoder import export_trunk
 
             graph = export_trunk(module(), self.spec.size)

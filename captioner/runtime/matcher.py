@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from captioner.arrays import Floats, to_numpy
 from captioner.data.model_file import ModelFile
 from captioner.runtime.encoder import Features
-from captioner.runtime.graphs import CompiledGraph, Floats, Graph, to_numpy
+from captioner.runtime.graphs import CompiledGraph, Graph
 
 if TYPE_CHECKING:
     import onnx

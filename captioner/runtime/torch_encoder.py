@@ -9,11 +9,11 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from captioner.data.encoder_files import VISION_FILE, EncoderSpec, encoder_file, file_sha256
+from captioner.arrays import Floats
+from captioner.data.encoders import VISION_FILE, EncoderSpec, encoder_file, file_sha256
 from captioner.data.model_file import Projection
 from captioner.errors import CaptionerError
 from captioner.models.encoder import Encoder
-from captioner.runtime.graphs import Floats
 from captioner.runtime.torch_graphs import export
 
 

@@ -9,7 +9,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from captioner.runtime.graphs import Array
+from captioner.arrays import Array
 
 
 def mixed_precision(device: str, *, enabled: bool = True) -> torch.autocast:

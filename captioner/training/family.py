@@ -9,11 +9,11 @@ from captioner.errors import UsageError
 from captioner.features.cache import FeatureCache
 from captioner.runtime.encoder import EncoderRunner
 from captioner.scoring.report import Report
+from captioner.training.batches import Inputs
 from captioner.training.corpus import Corpus, Item
-from captioner.training.inputs import Inputs
 from captioner.training.objective import Objective
+from captioner.training.preparation import Supplies
 from captioner.training.recipe import Recipe, Stage
-from captioner.training.supplies import Supplies
 
 
 @dataclass(frozen=True)

@@ -13,15 +13,15 @@ import torch
 from torch import nn
 from tqdm import tqdm
 
+from captioner.arrays import Ints
 from captioner.errors import CaptionerError
 from captioner.progress import progress
-from captioner.runtime.graphs import Ints
 from captioner.runtime.torch_graphs import mixed_precision
 from captioner.training.checkpoint import Position, restore_checkpoint, save_checkpoint
+from captioner.training.distributed import Team
 from captioner.training.objective import Objective, Validation
 from captioner.training.optimizer import make_optimizer, set_rates
 from captioner.training.run_folder import RunFolder
-from captioner.training.team import Team
 
 log = logging.getLogger(__name__)
 

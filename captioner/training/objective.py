@@ -9,9 +9,9 @@ import numpy as np
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
+from captioner.arrays import Ints
 from captioner.data.model_file import ModelFile
-from captioner.runtime.graphs import Ints
-from captioner.training.inputs import Inputs
+from captioner.training.batches import Inputs
 from captioner.training.recipe import Stage
 
 _FEWEST_STEPS, _SMALLEST_BATCH = 20, 8

@@ -10,7 +10,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from captioner.captioning.options import MAX_LENGTH
-from captioner.data.encoder_files import CLIP
+from captioner.data.encoders import CLIP
 from captioner.errors import CaptionerError, UsageError
 
 BUILT_IN = Path(__file__).parent / "recipes"

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from captioner.data.annotations.entities import is_entities, read_phrases
 from captioner.data.datasets import load_dataset
-from captioner.data.encoder_files import CLIP, EncoderSpec
+from captioner.data.encoders import CLIP, EncoderSpec
 from captioner.data.model_file import ModelFile
 from captioner.errors import UsageError
 from captioner.features.cache import FeatureCache
@@ -25,16 +25,16 @@ from captioner.runtime.options import Device, Precision, RuntimeOptions, choose_
 from captioner.runtime.torch_encoder import describe_encoder
 from captioner.runtime.torch_graphs import mixed_precision
 from captioner.scoring.report import Report
+from captioner.training.captioning.committee import joined, member_recipes
 from captioner.training.checkpoint import read_position
-from captioner.training.choices import FAMILIES, settled_recipe, usual_recipe
 from captioner.training.corpus import Corpus, build_corpus, with_pictures
+from captioner.training.distributed import Team, join_team
 from captioner.training.loop import Loop, is_finished
-from captioner.training.members import joined, member_recipes
 from captioner.training.objective import Objective, Validation
+from captioner.training.preparation import Supplies
 from captioner.training.recipe import Recipe, Stage, earlier_recipes
 from captioner.training.run_folder import RunFolder
-from captioner.training.supplies import Supplies
-from captioner.training.team import Team, join_team
+from captioner.training.settle import FAMILIES, settled_recipe, usual_recipe
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from captioner.runtime.calibration import Calibrator
-from captioner.runtime.quantization import quantize
+from captioner.runtime.int8.rewrite import quantize
 from captioner.runtime.torch_graphs import export
 
 RANGES = torch.logspace(0, 3, 8)

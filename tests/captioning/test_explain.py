@@ -11,7 +11,7 @@ from PIL import Image
 
 from captioner import Captioner, CaptionerError, Explanation, draw_explanation, explain
 from captioner.captioning.explanation import ExplainedWord
-from captioner.captioning.following import require_attention
+from captioner.captioning.teacher_forcing import require_attention
 from captioner.cli import cli
 from captioner.data.model_file import Header, ModelFile
 from captioner.runtime.decoder import DecoderRunner

@@ -12,7 +12,7 @@ from captioner.data.model_file import Habits
 from captioner.data.vocabulary import END, UNKNOWN, Vocabulary
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.encoder import Features
-from captioner.runtime.teacher_forcing import pad, word_losses
+from captioner.runtime.word_losses import pad, word_losses
 from tests.toys import random_decoder, random_features
 
 VOCABULARY = Vocabulary(["a", "cat", "on", "mat"])

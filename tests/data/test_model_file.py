@@ -15,8 +15,8 @@ from captioner.captioning.writer import Writer
 from captioner.data.model_file import ModelFile
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.encoder import Features
-from captioner.runtime.teacher_forcing import pad, word_losses
 from captioner.runtime.torch_decoder import load_decoder
+from captioner.runtime.word_losses import pad, word_losses
 
 # Written by version 0.1.0. Never replace it: every later version has to open this very file.
 FORMAT_1 = Path(__file__).with_name("format-1.safetensors")

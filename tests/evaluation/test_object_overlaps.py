@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from captioner import CaptionerError
-from captioner.captioning.following import Gaze
+from captioner.captioning.teacher_forcing import Gaze
 from captioner.evaluation.attention_boxes import attention_box
 from captioner.evaluation.object_overlaps import localize_objects
 from captioner.scoring.instances import Instance, PictureObjects

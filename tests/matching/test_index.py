@@ -4,8 +4,8 @@ import shutil
 import numpy as np
 import pytest
 
+from captioner.cache import cache_folder
 from captioner.data.pictures import PictureError
-from captioner.files import cache_folder
 from captioner.matching.index import Indexer
 
 

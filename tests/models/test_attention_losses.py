@@ -7,7 +7,7 @@ from torch.nn.functional import one_hot
 
 from captioner.models import show_attend_tell
 from captioner.models.decoder import Reading
-from captioner.runtime.teacher_forcing import pad, word_losses
+from captioner.runtime.word_losses import pad, word_losses
 from tests.toys import random_decoder, random_features
 
 CELLS, STEPS = 4, 3

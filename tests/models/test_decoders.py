@@ -5,10 +5,10 @@ import onnxruntime
 import pytest
 import torch
 
+from captioner.arrays import to_numpy
 from captioner.models.architectures import DECODERS
 from captioner.models.decoder import DecoderSettings
 from captioner.runtime.decoder import DecoderRunner
-from captioner.runtime.graphs import to_numpy
 from captioner.runtime.torch_decoder import export_start, export_step
 from tests.toys import random_decoder, random_features
 

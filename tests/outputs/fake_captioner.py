@@ -13,7 +13,7 @@ from PIL import Image, ImageColor
 from captioner.captioning.pipeline import Caption
 from captioner.cli import cli
 from captioner.data.pictures import PictureError, load_pixels
-from captioner.outputs import caption_job
+from captioner.jobs import caption as caption_job
 
 CONFIDENCES = {"red": 0.9, "green": 0.6, "blue": 0.2, "white": 0.5, "black": 0.5, "gray": 0.5}
 

@@ -13,7 +13,7 @@ from PIL import Image
 from captioner.captioning.options import CaptionOptions
 from captioner.cli import cli
 from captioner.errors import CaptionerError
-from captioner.outputs.caption_job import caption_files
+from captioner.jobs.caption import caption_files
 from tests.outputs import fake_captioner
 from tests.outputs.fake_captioner import FakeCaptioner, paint, read
 

@@ -6,7 +6,7 @@ from captioner import CaptionOptions, train
 from captioner.captioning.ensemble import together, translation
 from captioner.captioning.writer import Writer
 from captioner.data.model_file import ModelFile
-from captioner.evaluation.split import Source, load_split
+from captioner.evaluation.split import DataSource, load_split
 from captioner.models.architectures import DECODERS
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.options import RuntimeOptions
@@ -34,7 +34,7 @@ def test_each_architecture_learns_is_tuned_and_joins_an_ensemble(
     models = [ModelFile.load(run.model) for run in (tuned, tiny_run)]
     assert models[0].header.arch == arch
 
-    split = load_split(Source(shapes), models, RuntimeOptions(**where), name="val")
+    split = load_split(DataSource(shapes), models, RuntimeOptions(**where), name="val")
     runners = [DecoderRunner.of_module(load_decoder(model), "cpu") for model in models]
     numbers = [translation(models[0].vocabulary, model.vocabulary) for model in models]
 

@@ -4,7 +4,7 @@ import torch
 from msgspec.structs import replace
 
 from captioner.runtime.encoder import Features
-from captioner.training.self_critical import SelfCritical
+from captioner.training.captioning.self_critical import SelfCritical
 from tests.toys import TINY_RECIPE, metrics
 
 BEGINNER = TINY_RECIPE.replace("= 15", "= 2")

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from captioner.training.captioning.stand_ins import StandIns
 from captioner.training.corpus import Item
-from captioner.training.stand_ins import StandIns
 
 TEXT = np.random.default_rng(0).standard_normal((14_000, 3), np.float32)
 

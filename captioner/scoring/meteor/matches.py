@@ -30,7 +30,7 @@ class Matches:
     reference_weights: Integers
 
 
-class Matcher:
+class WordMatcher:
     """Relates the terms of `candidates` to those of the reference sentences in `wanted`."""
 
     def __init__(self, candidates: Sentences, references: Sentences, wanted: Integers) -> None:

@@ -6,8 +6,8 @@ from itertools import chain
 import numpy as np
 
 from captioner.scoring.meteor.aligner import align
-from captioner.scoring.meteor.matches import Matcher
-from captioner.scoring.meteor.sentences import Sentences, Vocabulary
+from captioner.scoring.meteor.matches import WordMatcher
+from captioner.scoring.meteor.sentences import Sentences, WordTable
 from captioner.scoring.ngrams import Floats, Integers, expand, lengths_of, offsets_of
 
 _ALPHA, _BETA, _GAMMA = 0.85, 0.2, 0.6
@@ -19,7 +19,7 @@ class Meteor:
     """Prepares pictures x references x tokens once."""
 
     def __init__(self, references: Sequence[Sequence[Sequence[str]]]) -> None:
-        self._vocabulary = Vocabulary()
+        self._vocabulary = WordTable()
         self._references = Sentences(list(chain.from_iterable(references)), self._vocabulary)
         self._picture_offsets = offsets_of(lengths_of(references))
 
@@ -30,7 +30,7 @@ class Meteor:
         the reference, the mean of their matched words, and the chunks.
         """
         ours, theirs = Sentences(candidates, self._vocabulary), self._references
-        matcher = Matcher(ours, theirs, expand(self._picture_offsets, pictures)[1])
+        matcher = WordMatcher(ours, theirs, expand(self._picture_offsets, pictures)[1])
         best = np.zeros((len(candidates), 6))
         reference_words = np.diff(theirs.word_offsets[self._picture_offsets])[pictures]
         for batch in _batches(ours.lengths, reference_words):

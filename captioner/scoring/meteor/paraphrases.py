@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from captioner.files import build_once, cache_folder
+from captioner.cache import build_once, cache_folder
 from captioner.scoring.meteor.lexicon import data_file
 from captioner.scoring.ngrams import MULTIPLIER, Hashes, Integers, WordHashes, offsets_of
 

@@ -20,7 +20,7 @@ from captioner.scoring.ngrams import (
 _CONTENT_WEIGHT, _FUNCTION_WEIGHT = 3, 1
 
 
-class Vocabulary:
+class WordTable:
     """What is known of each word, worked out once for references and candidates alike."""
 
     def __init__(self) -> None:
@@ -38,7 +38,7 @@ class Vocabulary:
 class Sentences:
     """Terms are numbered in order of length, so the first `len(word_hashes)` are single words."""
 
-    def __init__(self, tokens: Sequence[Sequence[str]], vocabulary: Vocabulary) -> None:
+    def __init__(self, tokens: Sequence[Sequence[str]], vocabulary: WordTable) -> None:
         source = lexicon()
         self.words = [normalise(sentence, source.prefixes) for sentence in tokens]
         self.lengths = lengths_of(self.words)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from captioner.arrays import Ints
 from captioner.data.english import DANGLING_WORDS
 from captioner.data.tokenizer import tokenize
 from captioner.data.vocabulary import UNKNOWN
@@ -16,10 +17,9 @@ from captioner.matching.texts import embed_texts, padded, prompts
 from captioner.models.alignment import Alignment, max_margin_loss, sentence_scores
 from captioner.progress import progress
 from captioner.runtime.encoder import Features
-from captioner.runtime.graphs import Ints
 from captioner.runtime.matcher import MatcherRunner
-from captioner.runtime.teacher_forcing import PADDING, pad, word_losses
 from captioner.runtime.torch_graphs import mixed_precision
+from captioner.runtime.word_losses import PADDING, pad, word_losses
 from captioner.training.corpus import Item
 from captioner.training.matching.base import MatchingObjective, TextTable, chunks
 from captioner.training.objective import Validation, cut

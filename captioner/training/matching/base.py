@@ -9,17 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from captioner.arrays import Ints
 from captioner.data.model_file import ModelFile
 from captioner.evaluation.localization import localization_scores
 from captioner.evaluation.matching import matching_scores
 from captioner.matching.texts import ClipText, phrase_prompt
 from captioner.models.matcher import Matcher
 from captioner.runtime.encoder import Features
-from captioner.runtime.graphs import Ints
 from captioner.runtime.matcher import MatcherRunner, Regions
 from captioner.runtime.torch_matcher import load_matcher
+from captioner.training.batches import Inputs
 from captioner.training.corpus import Corpus, Item, with_pictures
-from captioner.training.inputs import Inputs
 from captioner.training.objective import Objective, Validation, cut
 from captioner.training.recipe import Stage
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import torch
 from torch import Tensor, nn
 
-from captioner.data.encoder_files import CLIP
+from captioner.data.encoders import CLIP
 from captioner.data.model_file import SHIPPED, Habits, Header, ModelFile, Projection, tensor_digest
 from captioner.errors import UsageError
 from captioner.features.text import TEXT_WIDTH
@@ -18,9 +18,9 @@ from captioner.models.two_branch import TwoBranch
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.torch_encoder import cell_map
 from captioner.runtime.torch_matcher import MATCHERS
+from captioner.training.captioning.first_model import log_frequencies
+from captioner.training.captioning.language import learn_language
 from captioner.training.corpus import Corpus
-from captioner.training.first_model import log_frequencies
-from captioner.training.language import learn_language
 from captioner.training.recipe import Recipe
 
 _SAMPLE = 10_000

@@ -9,9 +9,9 @@ from captioner.features.text import TEXT_WIDTH
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.torch_matcher import load_matcher
 from captioner.scoring.report import Report, SystemReport
+from captioner.training.batches import Inputs
 from captioner.training.corpus import Corpus, Item
 from captioner.training.family import Family
-from captioner.training.inputs import Inputs
 from captioner.training.matching.alignment import MaxMargin, Snippets
 from captioner.training.matching.base import MatchingObjective, measure
 from captioner.training.matching.boxes import Boxes

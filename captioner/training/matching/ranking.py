@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import box_iou
 
+from captioner.arrays import Ints
 from captioner.evaluation.localization import RIGHT_OVERLAP
 from captioner.models.two_branch import (
     TwoBranch,
@@ -17,7 +18,6 @@ from captioner.models.two_branch import (
     ranking_loss,
     structure_loss,
 )
-from captioner.runtime.graphs import Ints
 from captioner.training.corpus import Item
 from captioner.training.matching.base import MatchingObjective, chunks
 from captioner.training.objective import Validation, cut

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from captioner.captioning.confidence import find_prototypes
-from captioner.data.encoder_files import CLIP
+from captioner.data.encoders import CLIP
 from captioner.data.model_file import Header, ModelFile, Projection
 from captioner.data.vocabulary import END, Vocabulary
 from captioner.features.cache import FeatureCache
@@ -18,8 +18,8 @@ from captioner.models.decoder import Decoder, DecoderSettings
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.torch_decoder import load_decoder
 from captioner.runtime.torch_encoder import cell_map
+from captioner.training.captioning.language import learn_language
 from captioner.training.corpus import Corpus, with_pictures
-from captioner.training.language import learn_language
 from captioner.training.recipe import Recipe
 
 _PICTURES_FOR_PROTOTYPES = 12_000

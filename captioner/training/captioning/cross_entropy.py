@@ -3,12 +3,12 @@
 import numpy as np
 from torch import Tensor
 
+from captioner.arrays import Ints
 from captioner.data.model_file import ModelFile
-from captioner.runtime.graphs import Ints
-from captioner.runtime.teacher_forcing import PADDING, pad, word_losses
-from captioner.training.captions import CaptionObjective
+from captioner.runtime.word_losses import PADDING, pad, word_losses
+from captioner.training.batches import Inputs
+from captioner.training.captioning.base import CaptionObjective
 from captioner.training.corpus import Corpus
-from captioner.training.inputs import Inputs
 from captioner.training.objective import cut
 from captioner.training.recipe import Stage
 

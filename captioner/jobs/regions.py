@@ -13,8 +13,8 @@ from captioner.data.model_file import ModelSource
 from captioner.data.pictures import PictureError
 from captioner.errors import UsageError
 from captioner.files import AnyPath
+from captioner.jobs.caption import CaptionSummary
 from captioner.matching.boxes import Region
-from captioner.outputs.caption_job import CaptionSummary
 from captioner.outputs.region_drawing import check_drawing, draw_regions, region_json, region_line
 from captioner.outputs.results import Record, inert_name, printable
 from captioner.progress import progress

@@ -12,9 +12,9 @@ from captioner.evaluation.grounding import THRESHOLD, evaluate_grounding
 from captioner.evaluation.job import Evaluation, Job
 from captioner.evaluation.matching_tasks import evaluate_localization, evaluate_matching
 from captioner.evaluation.retrieval import evaluate_retrieval
-from captioner.evaluation.split import Source
+from captioner.evaluation.split import DataSource
 from captioner.files import AnyPath
-from captioner.matching.models import UNTRAINED, job_of, open_model
+from captioner.matching.loading import UNTRAINED, job_of, open_model
 from captioner.runtime.options import Device, Precision, RuntimeOptions
 
 TASKS: dict[str, Callable[[Job], Evaluation]] = {
@@ -56,14 +56,16 @@ def evaluate(
     job = Job(
         name=" + ".join(names),
         models=[_open(model, task, encoder_folder) for model in models],
-        source=Source(os.fspath(data), Path(images) if images else None, data_folder, mirror),
+        source=DataSource(os.fspath(data), Path(images) if images else None, data_folder, mirror),
         split=split,
         limit=limit,
         runtime=RuntimeOptions(device, precision, encoder_folder),
         options=options,
         instances=Path(instances) if instances else None,
         threshold=threshold,
-        trained_on=Source(os.fspath(trained_on), None, data_folder, mirror) if trained_on else None,
+        trained_on=DataSource(os.fspath(trained_on), None, data_folder, mirror)
+        if trained_on
+        else None,
     )
     if not any(map(job_of, job.models)):
         return TASKS[task](job)

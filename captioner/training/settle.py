@@ -11,7 +11,7 @@ from captioner.errors import UsageError
 from captioner.files import AnyPath
 from captioner.models.architectures import DECODERS
 from captioner.runtime.matcher import MATCHING_ARCHS
-from captioner.training.captioners import Captioners
+from captioner.training.captioning.captioners import Captioners
 from captioner.training.family import Family
 from captioner.training.matching.matchers import Matchers
 from captioner.training.recipe import EncoderRecipe, Recipe, load_recipe

@@ -7,13 +7,13 @@ from pathlib import Path
 from captioner.data.annotations import read_annotations
 from captioner.errors import UsageError
 from captioner.files import AnyPath
+from captioner.output_checks import check_writable
 from captioner.scoring.frequencies import DocumentFrequencies
 from captioner.scoring.inputs import line_up, merge_references
 from captioner.scoring.instances import read_instances
 from captioner.scoring.metrics import KEYS, metric_keys
 from captioner.scoring.report import Report, score_captions
 from captioner.scoring.scorer import document_frequencies
-from captioner.targets import check_writable
 
 
 def score(

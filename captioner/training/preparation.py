@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from captioner.data.encoder_files import CLIP
+from captioner.data.encoders import CLIP
 from captioner.data.model_file import ModelFile
 from captioner.data.pictures import PictureError
 from captioner.errors import UsageError
@@ -11,11 +11,11 @@ from captioner.features.cache import FeatureCache
 from captioner.features.text import TextCache
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.options import RuntimeOptions
+from captioner.training.batches import Inputs
+from captioner.training.captioning.stand_ins import StandIns, pairs_for
 from captioner.training.corpus import Corpus, Item
-from captioner.training.inputs import Inputs
+from captioner.training.distributed import Team
 from captioner.training.recipe import Stage
-from captioner.training.stand_ins import StandIns, pairs_for
-from captioner.training.team import Team
 
 
 class Supplies:

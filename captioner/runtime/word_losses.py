@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from captioner.arrays import Ints
 from captioner.data.vocabulary import END
 from captioner.models.decoder import Decoder, Reading
-from captioner.runtime.graphs import Ints
 
 PADDING = -1
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from captioner.arrays import Ints
 from captioner.captioning.rules import Rules
 from captioner.captioning.search import Sentence, beam_search, sample
 from captioner.data.model_file import ModelFile
@@ -14,13 +15,12 @@ from captioner.data.tokenizer import tokenize
 from captioner.models.decoder import Decoder, Tensors
 from captioner.runtime.decoder import DecoderRunner, Steps
 from captioner.runtime.encoder import Features
-from captioner.runtime.graphs import Ints
-from captioner.runtime.teacher_forcing import pad, word_losses
 from captioner.runtime.torch_decoder import load_decoder
+from captioner.runtime.word_losses import pad, word_losses
 from captioner.scoring.cider import Cider
-from captioner.training.captions import CaptionObjective
+from captioner.training.batches import Inputs
+from captioner.training.captioning.base import CaptionObjective
 from captioner.training.corpus import Corpus, Item
-from captioner.training.inputs import Inputs
 from captioner.training.objective import cut
 from captioner.training.recipe import Stage
 

@@ -14,8 +14,8 @@ from captioner.data.pictures import load_pixels
 from captioner.features.cache import FeatureCache, mirrored
 from captioner.features.stream import map_batches
 from captioner.models.encoder import Encoder
+from captioner.training.captioning.stand_ins import StandIns
 from captioner.training.corpus import Item
-from captioner.training.stand_ins import StandIns
 
 _CROP = 224 / 256
 

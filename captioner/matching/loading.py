@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Literal
 
 from captioner import __version__
+from captioner.cache import build_once, cache_folder, cache_key
 from captioner.data.model_file import SHIPPED, Habits, Header, ModelFile, ModelSource
 from captioner.errors import UsageError
-from captioner.files import build_once, cache_folder
-from captioner.runtime.graphs import cache_key
 from captioner.runtime.matcher import MATCHING_ARCHS
 
 Job = Literal["search", "locate", "align"]  # also the names of the shipped models

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from captioner.captioning.following import Trace, follow, gaze
+from captioner.captioning.teacher_forcing import Trace, follow, gaze
 from captioner.models.architectures import DECODERS
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.prefix_tree import PrefixTree
-from captioner.runtime.teacher_forcing import pad, word_losses
+from captioner.runtime.word_losses import pad, word_losses
 from tests.toys import random_decoder, random_features
 
 # Pictures differ in their number of sentences; some sentences share beginnings, or are the same.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from captioner.runtime.quantization import TOP_LEVEL, Calibration, Layer
+from captioner.runtime.int8.rewrite import TOP_LEVEL, Calibration, Layer
 
 _QUIET_CHANNEL = 0.3  # other photos may take any channel to this share of the median peak
 _STEPS, _RATE = 400, 0.3

@@ -1,7 +1,7 @@
 import pytest
 
 from captioner import CaptionerError
-from captioner.data.encoder_files import CLIP, VISION_FILE, encoder_file
+from captioner.data.encoders import CLIP, VISION_FILE, encoder_file
 
 
 def test_with_no_network_the_error_says_what_to_fetch(no_network, monkeypatch, tmp_path):

@@ -7,18 +7,18 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from captioner.arrays import Ints
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.writer import Writer
 from captioner.data.model_file import ModelFile
 from captioner.models.decoder import Decoder, Tensors
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.encoder import Features
-from captioner.runtime.graphs import Ints
-from captioner.runtime.teacher_forcing import pad, word_losses
 from captioner.runtime.torch_decoder import load_decoder
+from captioner.runtime.word_losses import pad, word_losses
 from captioner.scoring.scorer import Scorer
+from captioner.training.batches import Inputs
 from captioner.training.corpus import Corpus, Item, with_pictures
-from captioner.training.inputs import Inputs
 from captioner.training.objective import Objective, Validation
 from captioner.training.recipe import Stage
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from captioner.arrays import Floats, to_numpy
 from captioner.data.model_file import ModelFile
 from captioner.data.vocabulary import END
 from captioner.errors import CaptionerError
 from captioner.runtime.decoder import DecoderRunner, DecoderSteps
 from captioner.runtime.encoder import Features
-from captioner.runtime.graphs import Floats, to_numpy
 
 
 class Trace(NamedTuple):

@@ -10,15 +10,15 @@ from captioner.models.architectures import DECODERS
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.torch_decoder import load_decoder
 from captioner.scoring.report import Report, score_captions
-from captioner.training.captions import CaptionObjective, write_captions
+from captioner.training.batches import Inputs
+from captioner.training.captioning.base import CaptionObjective, write_captions
+from captioner.training.captioning.cross_entropy import CrossEntropy
+from captioner.training.captioning.first_model import first_model, with_prototypes
+from captioner.training.captioning.self_critical import SelfCritical
 from captioner.training.corpus import Corpus, Item
-from captioner.training.cross_entropy import CrossEntropy
 from captioner.training.family import Family
-from captioner.training.first_model import first_model, with_prototypes
-from captioner.training.inputs import Inputs
 from captioner.training.objective import Objective
 from captioner.training.recipe import Stage
-from captioner.training.self_critical import SelfCritical
 
 _OBJECTIVES: dict[str, type[CaptionObjective]] = {
     "cross-entropy": CrossEntropy,

@@ -17,6 +17,7 @@ from captioner.data.model_file import ModelSource
 from captioner.data.pictures import PictureError
 from captioner.errors import CaptionerError, UsageError
 from captioner.files import AnyPath
+from captioner.output_checks import check_target
 from captioner.outputs.results import (
     Captioned,
     Destination,
@@ -26,7 +27,6 @@ from captioner.outputs.results import (
 )
 from captioner.outputs.sidecars import SidecarKind, Sidecars
 from captioner.runtime.options import Device, Precision
-from captioner.targets import check_target
 
 log = logging.getLogger(__name__)
 

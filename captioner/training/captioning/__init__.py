@@ -1,0 +1,1 @@
+"""The first model and the objectives of the models that write captions."""
