@@ -26,6 +26,8 @@ class CaptionOptions:
     plain: bool = False  # lower case and no full stop, as training labels are written
     prefix: str = ""  # added as it is, unseen by the model
     suffix: str = ""
+    keywords: int = 0  # the most to list
+    mention: str = ""  # the user's name for the subject
 
     def __post_init__(self) -> None:
         limits = {
@@ -46,6 +48,9 @@ class CaptionOptions:
     def styled(self, text: str) -> str:
         """The decoded words as the user asked to see them."""
         text = text.lower() if self.plain else text[:1].upper() + text[1:].removesuffix(".") + "."
+        return self.affixed(text)
+
+    def affixed(self, text: str) -> str:
         before = self.prefix + " " * bool(self.prefix[-1:].strip())
         after = " " * self.suffix[:1].isalnum() + self.suffix
         return before + text + after

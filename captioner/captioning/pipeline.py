@@ -27,6 +27,8 @@ class Caption:
     text: str
     confidence: float  # from 0 to 1
     alternatives: tuple["Caption", ...] = ()  # the rest of the n best
+    kind: str | None = None  # of picture, such as "photo"; None from a model without concepts
+    keywords: tuple[str, ...] = ()  # best first
 
 
 class Captioner:

@@ -55,6 +55,8 @@ if TYPE_CHECKING:
 @click.option("--prefix", default="", help="Put this before each caption, such as a trigger word.")
 @click.option("--suffix", default="", help="Put this after each caption.")
 @click.option("--plain", is_flag=True, help="Lower case and no full stop, for training labels.")
+@click.option("--keywords", default=0, metavar="N", help="Also list up to N things in the picture.")
+@click.option("--mention", default="", help='Your name for the subject, such as "sks dog".')
 @click.option("--beginning", default="", help="Words that the model has to go on from.")
 @click.option(
     "--ban",

@@ -23,8 +23,8 @@ DEFAULT_MODEL = WEIGHTS / "default.safetensors"
 SHIPPED = {
     name: WEIGHTS / f"{name}.safetensors" for name in ("default", "search", "locate", "align")
 }
-# Of every captioner that has shipped, oldest first.
-DEFAULT_DIGESTS = ("7f599ae3bfad79c0ca33", "018f07dc2695296e0966", "17fe319b67690c016959")
+# The captioners that shipped before files named their series. Stored work knows all by the first.
+_UNNAMED_DEFAULTS = ("7f599ae3bfad79c0ca33", "018f07dc2695296e0966", "17fe319b67690c016959")
 _KEY, _BORROWED = "captioner", "borrowed"
 
 
@@ -54,6 +54,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     words: tuple[str, ...]
     habits: Habits
     length_penalty: float = 0.0
+    series: str = ""  # the name under which it shipped, which its successors keep
 
 
 class _Loan(msgspec.Struct):
@@ -81,6 +82,7 @@ class ModelFile:
 
     header: Header
     tensors: Mapping[str, NDArray[Any]]
+    stored_header: str | None = None  # as the file has it, without fields that are newer
 
     @staticmethod
     def load(path: "ModelSource" = "default") -> "ModelFile":
@@ -107,7 +109,7 @@ class ModelFile:
                 tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
                 if loan := file.metadata().get(_BORROWED):
                     tensors |= msgspec.json.decode(loan, type=_Loan).tensors()
-            model = ModelFile(msgspec.json.decode(text, type=Header), tensors)
+            model = ModelFile(msgspec.json.decode(text, type=Header), tensors, text)
             model._check_sizes()
         except (SafetensorError, msgspec.DecodeError, KeyError, TypeError, ValueError) as error:
             raise CaptionerError(f"{path} is cut off, or is not a model file: {error}") from error
@@ -130,7 +132,7 @@ class ModelFile:
             name: np.array(value, np.float16 if name.startswith(halved) else None, order="C")
             for name, value in self.tensors.items()
         }
-        metadata = {_KEY: msgspec.json.encode(self.header).decode()}
+        metadata = {_KEY: self._header_text}
         if borrow_from:
             theirs = ModelFile.load(SHIPPED[borrow_from]).tensors
             same = [x for x in tensors if x in theirs and np.array_equal(tensors[x], theirs[x])]
@@ -162,12 +164,18 @@ class ModelFile:
     @cached_property
     def digest(self) -> str:
         """Tells models apart by content, wherever their files lie."""
-        return tensor_digest(self.tensors, msgspec.json.encode(self.header))
+        return tensor_digest(self.tensors, self._header_text.encode())
+
+    @property
+    def _header_text(self) -> str:
+        return self.stored_header or msgspec.json.encode(self.header).decode()
 
     @property
     def identity(self) -> str:
-        """The digest, but one for all shipped captioners, so that work goes on after an upgrade."""
-        return DEFAULT_DIGESTS[0] if self.digest in DEFAULT_DIGESTS else self.digest
+        """The digest, but one for a whole series, so that work goes on after an upgrade."""
+        if self.header.series == "default" or self.digest in _UNNAMED_DEFAULTS:
+            return _UNNAMED_DEFAULTS[0]
+        return self.header.series or self.digest
 
 
 ModelSource = AnyPath | ModelFile

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from captioner import Captioner, CaptionOptions, PictureError, caption_files
-from captioner.data.model_file import DEFAULT_DIGESTS, DEFAULT_MODEL, ModelFile
+from captioner.data.model_file import DEFAULT_MODEL, ModelFile
 from tests.toys import EXAMPLES
 
 SUBJECTS = {
@@ -44,7 +44,6 @@ def test_a_caption_is_the_same_alone_and_among_others(captioner, options):
 
 
 def test_a_caption_file_begun_with_the_first_shipped_model_goes_on(tmp_path, monkeypatch):
-    assert ModelFile.load().digest == DEFAULT_DIGESTS[-1]
     with monkeypatch.context() as first_version:
         first_version.setattr(ModelFile, "identity", "7f599ae3bfad79c0ca33")
         caption_files(PHOTOS[:1], output=tmp_path / "out.csv")

@@ -88,3 +88,8 @@ def test_parts_that_do_not_fit_together_are_refused(tmp_path, change):
     change(ModelFile.load(FORMAT_1)).save(tmp_path / "odd")
     with pytest.raises(CaptionerError, match="do not fit"):
         ModelFile.load(tmp_path / "odd")
+
+
+def test_a_stored_model_keeps_its_digest_when_the_header_gains_fields():
+    stored = ModelFile.load(Path(__file__).with_name("format-1.safetensors"))
+    assert stored.digest == "4faed9384afcbd3b098b"  # as version 0.3.0 gives it

@@ -149,7 +149,7 @@ def test_a_run_from_an_earlier_shipped_model_goes_on(run, tiny_model, tmp_path, 
         run(start_from=newer, epochs=2)
 
     digests = tuple(ModelFile.load(path).digest for path in (tiny_model, newer))
-    monkeypatch.setattr("captioner.data.model_file.DEFAULT_DIGESTS", digests)
+    monkeypatch.setattr("captioner.data.model_file._UNNAMED_DEFAULTS", digests)
     result = run(start_from=newer, epochs=2)
     assert metrics(result)[:-1] == first
     assert ModelFile.load(result.model).header.settings["hidden"] == 32
