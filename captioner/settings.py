@@ -1,6 +1,7 @@
 """Compares stored settings with today's, so that stored work outlives new fields."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import asdict, is_dataclass
 from typing import Any
 
 import msgspec
@@ -8,7 +9,7 @@ import msgspec
 from captioner.errors import CaptionerError
 
 
-def differences(stored: Any, current: object, *, ignore: Collection[str] = ()) -> list[str]:
+def differences(stored: Any, current: Any, *, ignore: Collection[str] = ()) -> list[str]:
     """A line for each setting in which `stored` JSON differs from a dataclass or Struct.
 
     A key that `stored` lacks is newer than it, and so was at its default.
@@ -17,7 +18,9 @@ def differences(stored: Any, current: object, *, ignore: Collection[str] = ()) -
         before = msgspec.convert(stored, type(current))
     except msgspec.ValidationError as error:
         raise CaptionerError(f"The stored settings cannot be read: {error}") from error
-    return list(_differences(msgspec.to_builtins(before), msgspec.to_builtins(current), "", ignore))
+    # msgspec would leave out a dataclass's fields that it has filled with their defaults.
+    plain = (msgspec.to_builtins(asdict(x) if is_dataclass(x) else x) for x in (before, current))
+    return list(_differences(next(plain), next(plain), "", ignore))
 
 
 def _differences(before: Any, now: Any, name: str, ignore: Collection[str]) -> Iterator[str]:
