@@ -19,6 +19,7 @@ from captioner.cli.score import score
 from captioner.cli.search import search
 from captioner.cli.train import train
 from captioner.errors import CaptionerError, UsageError
+from captioner.terminal import printable, printable_lines
 
 
 class _Messages(logging.Handler):
@@ -28,7 +29,11 @@ class _Messages(logging.Handler):
         from tqdm import tqdm
 
         label = "Warning: " if record.levelno == logging.WARNING else ""
-        tqdm.write(label + record.getMessage(), file=sys.stderr)
+        if isinstance(record.args, tuple):  # a line end in a path is not one of the message's
+            record.args = tuple(
+                printable(str(arg)) if isinstance(arg, os.PathLike) else arg for arg in record.args
+            )
+        tqdm.write(label + printable_lines(record.getMessage()), file=sys.stderr)
 
 
 class _Commands(click.Group):
@@ -36,11 +41,15 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except UsageError as error:
-            raise click.UsageError(str(error)) from error
+            raise click.UsageError(printable_lines(str(error))) from error
         except BrokenPipeError:
             raise  # click ends quietly when the reader of a pipe has left
         except (CaptionerError, OSError) as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(printable_lines(str(error))) from error
+        except click.ClickException as error:  # some of click's own repeat an argument
+            if (message := printable_lines(error.message)) != error.message:
+                raise click.UsageError(message) from error
+            raise
 
 
 @click.group(

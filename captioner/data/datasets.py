@@ -4,7 +4,7 @@ import hashlib
 import logging
 import zipfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,6 +44,9 @@ def load_dataset(
     split: str | None = None,
     data_folder: Path | None = None,
     mirror: str | None = None,
+    caption_key: str | None = None,
+    image_key: str | None = None,
+    exclude: str | Iterable[str] = (),
 ) -> list[Example]:
     """The examples of a data set, less those that lack a caption or their picture.
 
@@ -63,7 +66,9 @@ def load_dataset(
         store = coco.Store(data_folder, mirror)
         entries = coco.karpathy_entries(store, images)
     else:
-        entries = read_annotations(source)
+        entries = read_annotations(
+            source, caption_key=caption_key, image_key=image_key, exclude=exclude
+        )
     chosen = _limited(_captioned(select_split(entries, split) if split else entries, source), limit)
 
     if data == "coco" and images is None:

@@ -6,13 +6,16 @@
 import glob
 import logging
 import os
+import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from fnmatch import translate
 from functools import cache
 from pathlib import Path
 
 from captioner.errors import CaptionerError
+from captioner.files import AnyPath
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +50,9 @@ class Scan:
     problems: list[str] = field(default_factory=list)  # paths that are absent or cannot be listed
 
 
-def find_pictures(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+def find_pictures(paths: Iterable[AnyPath], exclude: str | Iterable[str] = ()) -> list[Path]:
     """The pictures of `scan_pictures`, with a warning for whatever was left out."""
-    scan = scan_pictures(paths)
+    scan = scan_pictures(paths, exclude)
     for problem in scan.problems:
         log.warning("%s", problem)
     if scan.unsupported:
@@ -57,12 +60,13 @@ def find_pictures(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     return [Path(picture) for picture in scan.pictures]
 
 
-def scan_pictures(paths: Iterable[str | os.PathLike[str]]) -> Scan:
+def scan_pictures(paths: Iterable[AnyPath], exclude: str | Iterable[str] = ()) -> Scan:
     """The files named, and the pictures under the folders named by order of path, each once.
 
-    No picture is opened. Finding none is an error.
+    `exclude` holds patterns, as `excluder` takes them. No picture is opened. Finding none is an
+    error.
     """
-    scan, walker = Scan(), _Walker()
+    scan, walker = Scan(), _Walker(excluder(exclude))
     named = [name for path in paths for name in _expanded(os.fspath(path))]
     for path in named:
         for file in walker.files(path, scan.problems):
@@ -78,6 +82,32 @@ def scan_pictures(paths: Iterable[str | os.PathLike[str]]) -> Scan:
             lines.append(f"These formats cannot be read: {by_suffix(scan.unsupported)}.")
         raise CaptionerError("\n".join(lines))
     return scan
+
+
+def excluder(patterns: str | Iterable[str]) -> Callable[[str], bool]:
+    """Whether a path is left out, in any letter case: by `*.png`, `drafts` or `2019/raw/*`.
+
+    A pattern is compared with the path's last parts, one for one, so that the folders above those
+    that are walked cannot exclude everything.
+    """
+    globs = [
+        os.path.normpath(glob_).replace(os.sep, "/").removeprefix("**/").strip("/")
+        for glob_ in ([patterns] if isinstance(patterns, str) else patterns)
+    ]
+    if not globs:
+        return lambda path: False
+    rules = [
+        (None if "**" in glob_ else -1 - glob_.count("/"), re.compile(translate(form), re.I))
+        for glob_ in globs
+        for literal in {glob_, glob.escape(glob_)}  # "set [v2]" may be meant as it is written
+        for form in ([f"*/{literal}", f"*/{literal.replace('**/', '')}"])
+    ]
+
+    def is_excluded(path: str) -> bool:
+        parts = path.replace(os.sep, "/").split("/")
+        return any(rule.match("/" + "/".join(parts[start:])) for start, rule in rules)
+
+    return is_excluded
 
 
 def by_suffix(counts: Counter[str]) -> str:
@@ -99,7 +129,8 @@ def _expanded(path: str) -> list[str]:
 class _Walker:
     """Visits each folder and file once, however many names and links lead to it."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_excluded: Callable[[str], object]) -> None:
+        self._is_excluded = is_excluded
         self._real = cache(os.path.realpath)
         self._listed: set[str] = set()
         self._named: set[tuple[str, str]] = set()
@@ -114,7 +145,8 @@ class _Walker:
             folder, name = os.path.split(path)
             key = self._real(folder), name
             is_listed = key[0] in self._listed and _suffix(name) in _FOUND_IN_FOLDERS
-            if not (is_listed or key in self._named or name.startswith("._")):
+            is_unwanted = name.startswith("._") or self._is_excluded(path)
+            if not (is_listed or is_unwanted or key in self._named):
                 self._named.add(key)
                 yield path
         else:
@@ -146,6 +178,8 @@ class _Walker:
                 if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
                     continue
                 path = lead + entry.name
+                if self._is_excluded(path):
+                    continue
                 if entry.is_dir(follow_symlinks=False):
                     found.append(path + os.sep)
                 elif entry.is_symlink() and os.path.isdir(path):

@@ -2,20 +2,19 @@
 
 import io
 import threading
-import zipfile
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
+from captioner.data.picture_sources import PictureSource as PictureSource
+from captioner.data.picture_sources import array_image, describe, is_array, open_source
+from captioner.data.picture_sources import picture_list as picture_list
 from captioner.errors import CaptionerError
-
-PictureSource = Path | zipfile.Path | Image.Image
 
 MAX_PIXELS = 300_000_000
 # Pillow's own guard stops below today's largest phone photos.
@@ -32,7 +31,7 @@ class PictureError(CaptionerError):
     """A picture that cannot be read."""
 
     def __init__(self, source: object, cause: str) -> None:
-        super().__init__(f"{source}: {cause}")
+        super().__init__(f"{describe(source)}: {cause}")
         self.source = source
         self.cause = cause
 
@@ -54,7 +53,9 @@ def load_picture(source: PictureSource, at_least: int) -> Picture:
     try:
         if isinstance(source, Image.Image):
             return _as_shown(source.copy(), at_least)
-        with source.open("rb") as file:
+        if is_array(source):
+            return _as_shown(array_image(source), at_least)
+        with open_source(source) as file:
             return _as_shown(open_picture(file), at_least)
     except UnidentifiedImageError as error:
         raise PictureError(source, "not a picture in a known format") from error

@@ -23,10 +23,10 @@ from captioner.outputs.results import (
     Destination,
     Existing,
     Settings,
-    printable,
 )
 from captioner.outputs.sidecars import SidecarKind, Sidecars
 from captioner.runtime.options import Device, Precision
+from captioner.terminal import printable
 
 log = logging.getLogger(__name__)
 

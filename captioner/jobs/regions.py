@@ -16,8 +16,9 @@ from captioner.files import AnyPath
 from captioner.jobs.caption import CaptionSummary
 from captioner.matching.boxes import Region
 from captioner.outputs.region_drawing import check_drawing, draw_regions, region_json, region_line
-from captioner.outputs.results import Record, inert_name, printable
+from captioner.outputs.results import Record, inert_name
 from captioner.progress import progress
+from captioner.terminal import printable
 
 log = logging.getLogger(__name__)
 

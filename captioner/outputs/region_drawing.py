@@ -10,7 +10,7 @@ from captioner.data.pictures import load_picture
 from captioner.files import atomic_path
 from captioner.matching.boxes import Region
 from captioner.output_checks import check_replaceable, check_target
-from captioner.outputs.results import printable
+from captioner.terminal import printable
 
 FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 _MARK = "Drawn by captioner"

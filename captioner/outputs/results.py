@@ -10,11 +10,10 @@ from typing import Any, Literal, Protocol
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.pipeline import Caption
 from captioner.data.spreadsheet import protect
+from captioner.terminal import printable
 
 Existing = Literal["skip", "overwrite", "append", "prepend"]
 Record = dict[str, Any]
-
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 @dataclass(frozen=True)
@@ -85,8 +84,3 @@ def stamp(path: str) -> str:
 def inert_name(name: str) -> str:
     """A path that no spreadsheet takes for a formula, and that still leads to its file."""
     return name if protect(name) == name and name[0] not in "'\" " else f"./{name}"
-
-
-def printable(text: str) -> str:
-    """Text with tabs, line ends or terminal codes in it is quoted as a JSON string."""
-    return json.dumps(text) if _CONTROL.search(text) else text

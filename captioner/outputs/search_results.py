@@ -9,7 +9,8 @@ from typing import Any
 from captioner.matching.search import PictureMatch, SentenceMatch
 from captioner.output_checks import check_target
 from captioner.outputs.gallery import Tile, check_gallery, write_gallery
-from captioner.outputs.results import inert_name, printable
+from captioner.outputs.results import inert_name
+from captioner.terminal import printable
 
 
 @dataclass(frozen=True)

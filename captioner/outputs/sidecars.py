@@ -21,9 +21,9 @@ from captioner.outputs.results import (
     Captioned,
     Existing,
     combine,
-    printable,
     stamp,
 )
+from captioner.terminal import printable
 
 SidecarKind = Literal["txt", "caption", "xmp"]
 

@@ -77,3 +77,23 @@ def test_no_pictures_is_an_error_that_says_what_is_there():
     touch("raw/a.nef")
     with pytest.raises(CaptionerError, match=r"(?s)No pictures were found in raw.*1 \.nef"):
         find_pictures(["raw"])
+
+
+@pytest.mark.parametrize(
+    ("exclude", "left_out"),
+    [
+        ("*.PNG", ["set/b.png"]),
+        ("drafts", ["set/drafts/c.jpg", "set/drafts/old/d.jpg"]),
+        ("./set/drafts/", ["set/drafts/c.jpg", "set/drafts/old/d.jpg"]),
+        ("drafts/*", ["set/drafts/c.jpg", "set/drafts/old/d.jpg"]),
+        ("**/old/**", ["set/drafts/old/d.jpg"]),
+        ("drafts/**/*.jpg", ["set/drafts/c.jpg", "set/drafts/old/d.jpg"]),
+        (["a.*", "v [2]"], ["set/a.jpg", "set/v [2]/e.jpg"]),
+        ("*se*", []),  # the folder that was named is not its own pattern's victim
+    ],
+)
+def test_excluded_files_and_folders_are_left_out(exclude, left_out):
+    names = ["a.jpg", "b.png", "drafts/c.jpg", "drafts/old/d.jpg", "v [2]/e.jpg"]
+    touch(*(names := [f"set/{name}" for name in names]))
+    kept = [path.as_posix() for path in find_pictures(["set"], exclude)]
+    assert kept == [name for name in names if name not in left_out]
