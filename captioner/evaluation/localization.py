@@ -2,14 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from captioner.arrays import Floats
-from captioner.data.annotations.entities import Phrase
-from captioner.errors import CaptionerError
+from captioner.data.annotations.entities import Phrase, is_entities, read_phrases
+from captioner.errors import CaptionerError, UsageError
+from captioner.evaluation.job import Evaluation, Job
+from captioner.evaluation.retrieval import matcher_inputs
 from captioner.matching.boxes import overlaps, rank_boxes
+from captioner.matching.loading import check_job, job_of
 from captioner.matching.snippets import DEFAULT_BONUS, region_scores, viterbi
 from captioner.matching.texts import WORD, ClipText, embed_texts, phrase_prompt
 from captioner.runtime.matcher import MatcherRunner, Regions
@@ -17,6 +21,22 @@ from captioner.runtime.matcher import MatcherRunner, Regions
 RIGHT_OVERLAP = 0.5
 _CUTOFFS = (1, 5, 10)
 _WHOLE_PICTURE = np.array([[0, 0, 1, 1]], np.float32)
+
+
+def evaluate_localization(job: Job) -> Evaluation:
+    if job_of(job.models[0]) != "align":
+        check_job(job.models[0], "locate")
+    folder = Path(job.source.data)
+    if not is_entities(folder):
+        raise UsageError(
+            f"{folder} has no phrases with boxes. Name a folder in the Flickr30k Entities layout, "
+            "which holds Sentences and Annotations."
+        )
+    split = job.load_split()
+    phrases = [read_phrases(folder, example.name) for example in split.examples]
+    scores = localization_scores(*matcher_inputs(job, split), phrases)
+    report = job.report(split, scores, f"phrases:{sum(map(len, phrases))}")
+    return Evaluation(report, split.left_out)
 
 
 def localization_scores(

@@ -10,8 +10,8 @@ from captioner.errors import UsageError
 from captioner.evaluation.captions import evaluate_captions
 from captioner.evaluation.grounding import THRESHOLD, evaluate_grounding
 from captioner.evaluation.job import Evaluation, Job
-from captioner.evaluation.matching_tasks import evaluate_localization, evaluate_matching
-from captioner.evaluation.retrieval import evaluate_retrieval
+from captioner.evaluation.localization import evaluate_localization
+from captioner.evaluation.retrieval import evaluate_matching, evaluate_retrieval
 from captioner.evaluation.split import DataSource
 from captioner.files import AnyPath
 from captioner.matching.loading import UNTRAINED, job_of, open_model

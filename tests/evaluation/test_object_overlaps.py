@@ -3,8 +3,7 @@ import pytest
 
 from captioner import CaptionerError
 from captioner.captioning.teacher_forcing import Gaze
-from captioner.evaluation.attention_boxes import attention_box
-from captioner.evaluation.object_overlaps import localize_objects
+from captioner.evaluation.object_overlaps import attention_box, localize_objects
 from captioner.scoring.instances import Instance, PictureObjects
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from captioner.evaluation.ranks import retrieval_scores
+from captioner.evaluation.retrieval import retrieval_scores
 
 
 def test_ranks_equal_those_found_by_sorting():

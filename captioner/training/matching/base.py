@@ -12,7 +12,7 @@ from torch import Tensor
 from captioner.arrays import Ints
 from captioner.data.model_file import ModelFile
 from captioner.evaluation.localization import localization_scores
-from captioner.evaluation.matching import matching_scores
+from captioner.evaluation.retrieval import matching_scores
 from captioner.matching.texts import ClipText, phrase_prompt
 from captioner.models.matcher import Matcher
 from captioner.runtime.encoder import Features
