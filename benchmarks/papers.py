@@ -6,7 +6,8 @@ from pathlib import Path
 from captioner import CaptionOptions, Report, evaluate, train
 from captioner.data.model_file import ModelFile
 from captioner.evaluation.captions import Decoding
-from captioner.evaluation.split import DataSource, load_split
+from captioner.evaluation.items import DataSource
+from captioner.evaluation.split import load_split
 from captioner.runtime.options import RuntimeOptions
 from captioner.scoring.report import SystemReport, score_captions
 from captioner.training.recipe import ModelRecipe, Recipe, Stage

@@ -8,7 +8,8 @@ import torch
 
 from captioner import Captioner, RegionCaptioner, Scorer
 from captioner.data.annotations.entities import read_phrases
-from captioner.evaluation.split import DataSource, load_split
+from captioner.evaluation.items import DataSource
+from captioner.evaluation.split import load_split
 from captioner.runtime.options import RuntimeOptions
 from captioner.runtime.torch_matcher import load_matcher
 

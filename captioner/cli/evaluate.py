@@ -8,8 +8,6 @@ import click
 
 from captioner.cli.shared import coco_options, json_option, runtime_options
 
-_MOST_ROWS = 25
-
 
 @click.command()
 @click.argument("data", type=click.Path())
@@ -69,14 +67,7 @@ _MOST_ROWS = 25
 @coco_options
 @runtime_options
 @json_option
-def evaluate(
-    data: str,
-    models: tuple[str, ...],
-    output: Path | None,
-    overwrite: bool,
-    as_json: bool,
-    **flags: Any,
-) -> None:
+def evaluate(data: str, models: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Measure a model on a split of a data set.
 
     DATA is "coco", an annotation file, or a folder with sidecars or metadata.
@@ -95,23 +86,10 @@ def evaluate(
       captioner evaluate flickr30k-entities --task localization
     """
     from captioner.captioning.options import CaptionOptions
-    from captioner.evaluation.job import check_output
-    from captioner.jobs import evaluate as tasks
-    from captioner.outputs.row_tables import row_table
-    from captioner.outputs.score_tables import score_table
+    from captioner.jobs import evaluate as job
 
-    if output:
-        check_output(output, overwrite=overwrite)
     decoding = {name: flags.pop(name) for name in ("beam_size", "length_penalty", "allow_repeats")}
-    result = tasks.evaluate(data, *models, options=CaptionOptions(**decoding), **flags)
-    if as_json:
-        click.echo(json.dumps(result.as_json(), indent=2))
-    else:
-        for title, rows in result.tables.items():
-            more = f"\n... and {len(rows) - _MOST_ROWS} rarer {title}, which --json lists"
-            click.echo(row_table(rows[:_MOST_ROWS]) + more * (len(rows) > _MOST_ROWS) + "\n")
-        click.echo(score_table(result.report))
-    if output:
-        result.save(output)
+    result = job.evaluate(data, *models, options=CaptionOptions(**decoding), **flags)
+    click.echo(json.dumps(result.as_json(), indent=2) if as_json else result.as_text())
     if result.left_out:
         raise SystemExit(1)

@@ -52,7 +52,7 @@ class Decoding:
         def work(rows: Sequence[int]) -> list[str]:
             members = [d.begin(split.features(rows, m)) for m, d in enumerate(self.decoders)]
             steps = together(members, translations)
-            written = writer.write(steps, [split.keys[row] for row in rows])
+            written = writer.write(steps, [split.examples[row].key for row in rows])
             return [writer.text(sentences[0]) for sentences in written]
 
         return split.map(work, "Captioning")

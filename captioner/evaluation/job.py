@@ -8,13 +8,15 @@ from typing import Any
 from captioner import __version__
 from captioner.captioning.options import CaptionOptions
 from captioner.data.model_file import ModelFile
-from captioner.errors import CaptionerError
-from captioner.evaluation.split import DataSource, Split, load_split
-from captioner.files import write_atomically
-from captioner.output_checks import check_target
-from captioner.outputs.row_tables import Row
+from captioner.evaluation.items import DataSource
+from captioner.evaluation.split import Split, load_split
+from captioner.files import AnyPath, write_atomically
+from captioner.outputs.row_tables import Row, row_table
+from captioner.outputs.score_tables import score_table
 from captioner.runtime.options import RuntimeOptions
 from captioner.scoring.report import Report, SystemReport
+
+_MOST_ROWS = 25
 
 
 @dataclass(frozen=True)
@@ -28,15 +30,16 @@ class Evaluation:
         """The shape of `score --json`, with the tables beside it."""
         return self.report.as_json() | self.tables
 
-    def save(self, target: Path) -> None:
+    def as_text(self) -> str:
+        parts = []
+        for title, rows in self.tables.items():
+            more = f"\n... and {len(rows) - _MOST_ROWS} rarer {title}, which --json lists"
+            parts.append(row_table(rows[:_MOST_ROWS]) + more * (len(rows) > _MOST_ROWS))
+        return "\n\n".join([*parts, score_table(self.report)])
+
+    def save(self, target: AnyPath) -> None:
         """The captions, which `score` reads, or else the figures."""
-        write_atomically(target, json.dumps(self.captions or self.as_json(), indent=1))
-
-
-def check_output(target: Path, *, overwrite: bool) -> None:
-    check_target(target, [".json"])
-    if target.exists() and not overwrite:
-        raise CaptionerError(f"{target} exists already. --overwrite replaces it.")
+        write_atomically(Path(target), json.dumps(self.captions or self.as_json(), indent=1))
 
 
 @dataclass(frozen=True)
@@ -64,5 +67,9 @@ class Job:
 
     def report(self, split: Split, scores: dict[str, float], *settings: str) -> Report:
         """`settings`, as "name:value", go into the signature."""
-        facts = [f"captioner:{__version__}", f"split:{split.name}", f"pictures:{len(split.keys)}"]
+        facts = [
+            f"captioner:{__version__}",
+            f"split:{split.name}",
+            f"pictures:{len(split.examples)}",
+        ]
         return Report("|".join([*facts, *settings]), (SystemReport(self.name, scores),))

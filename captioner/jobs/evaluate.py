@@ -1,20 +1,22 @@
 """What `captioner evaluate` does."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from captioner.captioning.options import CaptionOptions
 from captioner.data.model_file import ModelFile, ModelSource
-from captioner.errors import UsageError
+from captioner.errors import CaptionerError, UsageError
 from captioner.evaluation.captions import evaluate_captions
 from captioner.evaluation.grounding import THRESHOLD, evaluate_grounding
+from captioner.evaluation.items import DataSource
 from captioner.evaluation.job import Evaluation, Job
 from captioner.evaluation.localization import evaluate_localization
 from captioner.evaluation.retrieval import evaluate_matching, evaluate_retrieval
-from captioner.evaluation.split import DataSource
 from captioner.files import AnyPath
 from captioner.matching.loading import UNTRAINED, job_of, open_model
+from captioner.output_checks import check_target
 from captioner.runtime.options import Device, Precision, RuntimeOptions
 
 TASKS: dict[str, Callable[[Job], Evaluation]] = {
@@ -38,11 +40,16 @@ def evaluate(
     trained_on: AnyPath | None = None,
     instances: AnyPath | None = None,
     threshold: float = THRESHOLD,
-    data_folder: Path | None = None,
+    output: AnyPath | None = None,
+    overwrite: bool = False,
+    caption_key: str | None = None,
+    image_key: str | None = None,
+    exclude: str | Sequence[str] = (),
+    data_folder: AnyPath | None = None,
     mirror: str | None = None,
     device: Device = "auto",
     precision: Precision = "auto",
-    encoder_folder: Path | None = None,
+    encoder_folder: AnyPath | None = None,
 ) -> Evaluation:
     """Measure a model, by default the shipped one, or an ensemble of several, on one split."""
     if task not in TASKS:
@@ -51,27 +58,35 @@ def evaluate(
         raise UsageError(f"The threshold must be above 0 and at most 1, not {threshold}.")
     if instances and task in _MATCHING_TASKS:
         raise UsageError("--instances is for the tasks captions and grounding.")
+    if output:
+        check_target(Path(output), [".json"])
+        if Path(output).exists() and not overwrite:
+            raise CaptionerError(f"{output} exists already. --overwrite replaces it.")
+    pictures, store, weights = (
+        Path(x) if x else None for x in (images, data_folder, encoder_folder)
+    )
+    source = DataSource(os.fspath(data), pictures, store, mirror, caption_key, image_key, exclude)
     models = models or ("default",)
     names = [m.header.arch if isinstance(m, ModelFile) else os.fspath(m) for m in models]
     job = Job(
         name=" + ".join(names),
-        models=[_open(model, task, encoder_folder) for model in models],
-        source=DataSource(os.fspath(data), Path(images) if images else None, data_folder, mirror),
+        models=[_open(model, task, weights) for model in models],
+        source=source,
         split=split,
         limit=limit,
-        runtime=RuntimeOptions(device, precision, encoder_folder),
+        runtime=RuntimeOptions(device, precision, weights),
         options=options,
         instances=Path(instances) if instances else None,
         threshold=threshold,
-        trained_on=DataSource(os.fspath(trained_on), None, data_folder, mirror)
-        if trained_on
-        else None,
+        trained_on=replace(source, data=os.fspath(trained_on), images=None) if trained_on else None,
     )
-    if not any(map(job_of, job.models)):
-        return TASKS[task](job)
-    if task not in _MATCHING_TASKS or job.models[1:]:
+    is_matching = any(map(job_of, job.models))
+    if is_matching and (task not in _MATCHING_TASKS or job.models[1:]):
         raise UsageError("A matching model is measured alone, by --task retrieval or localization.")
-    return _MATCHING_TASKS[task](job)
+    result = (_MATCHING_TASKS if is_matching else TASKS)[task](job)
+    if output:
+        result.save(output)
+    return result
 
 
 def _open(model: ModelSource, task: str, encoder_folder: Path | None) -> ModelFile:

@@ -90,7 +90,15 @@ def test_an_output_is_replaced_only_when_asked(run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "flags", ["--split=none", "--limit=0", "--threshold=0", "--task=grounding --model=default"]
+    ("flags", "message"),
+    [
+        ("--split=none", "There is no split 'none'"),
+        ("--limit=0", "limit must be at least 1"),
+        ("--threshold=0", "threshold must be above 0"),
+        ("--task=grounding --model=default", "An ensemble has no attention"),
+    ],
 )
-def test_wrong_use_is_refused(run, flags):
-    assert run(*flags.split()).exit_code == 2
+def test_wrong_use_is_refused(run, flags, message):
+    result = run(*flags.split())
+    assert result.exit_code == 2
+    assert message in result.stderr

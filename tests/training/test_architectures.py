@@ -6,7 +6,8 @@ from captioner import CaptionOptions, train
 from captioner.captioning.ensemble import together, translation
 from captioner.captioning.writer import Writer
 from captioner.data.model_file import ModelFile
-from captioner.evaluation.split import DataSource, load_split
+from captioner.evaluation.items import DataSource
+from captioner.evaluation.split import load_split
 from captioner.models.architectures import DECODERS
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.options import RuntimeOptions
@@ -41,7 +42,7 @@ def test_each_architecture_learns_is_tuned_and_joins_an_ensemble(
     def write(members, **options):
         steps = [runner.begin(split.features(np.arange(4))) for runner in runners[:members]]
         writer = Writer(models[0], CaptionOptions(plain=True, **options))
-        written = writer.write(together(steps, numbers), split.keys)
+        written = writer.write(together(steps, numbers), [x.key for x in split.examples])
         return [[writer.text(sentence) for sentence in own] for own in written]
 
     for members in (1, 2):
