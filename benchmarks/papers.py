@@ -10,14 +10,17 @@ from captioner.evaluation.items import DataSource
 from captioner.evaluation.split import load_split
 from captioner.runtime.options import RuntimeOptions
 from captioner.scoring.report import SystemReport, score_captions
-from captioner.training.recipe import ModelRecipe, Recipe, Stage
+from captioner.training.recipe import ModelRecipe, Recipe
+from captioner.training.stages import CrossEntropyStage
 
 ARCHS = ("mrnn", "show-tell", "soft", "hard", "spatial", "adaptive")
 PUBLISHED = {"mrnn": ("0.160", ""), "soft": ("0.195", "0.189"), "hard": ("0.213", "0.203")}
 RECIPE = Recipe(
     model=ModelRecipe(hidden=512, embedding=256, attention=128, dropout=0.3),
     stages=(
-        Stage(epochs=5, batch_size=128, learning_rate=2e-3, weight_decay=0.1, pooled_noise=0.8),
+        CrossEntropyStage(
+            epochs=5, batch_size=128, learning_rate=2e-3, weight_decay=0.1, pooled_noise=0.8
+        ),
     ),
 )
 ENSEMBLE = ("adaptive", "hard", "show-tell")  # an LSTM from each of three papers

@@ -34,8 +34,8 @@ if TYPE_CHECKING:
     from captioner.outputs.results import Captioned as Captioned
     from captioner.scoring.report import Report as Report
     from captioner.scoring.scorer import Scorer as Scorer
-    from captioner.training.run import TrainingResult as TrainingResult
     from captioner.training.run import train as train
+    from captioner.training.trainer import TrainingResult as TrainingResult
 
 # Imported on first use, so that `import captioner` costs nothing.
 _HOMES = {
@@ -60,7 +60,7 @@ _HOMES = {
     "Report": "scoring.report",
     "Scorer": "scoring.scorer",
     "score": "jobs.score",
-    "TrainingResult": "training.run",
+    "TrainingResult": "training.trainer",
     "train": "training.run",
     "download_coco": "data.datasets",
     "read_annotations": "data.annotations",

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from captioner.cli.shared import coco_options, json_option, runtime_options
+from captioner.cli.train import reading_options
 
 
 @click.command()
@@ -64,6 +65,7 @@ from captioner.cli.shared import coco_options, json_option, runtime_options
     show_default=True,
     help="The share of its peak from which an attention map is boxed.",
 )
+@reading_options
 @coco_options
 @runtime_options
 @json_option

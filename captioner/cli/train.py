@@ -7,7 +7,7 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from captioner.cli.shared import coco_options, json_option, runtime_options
+from captioner.cli.shared import F, coco_options, json_option, runtime_options
 
 # Listed here, since their own registries import torch.
 ARCHS = (
@@ -21,6 +21,16 @@ def _recipes(_: click.Context, __: click.Parameter, typed: str) -> list[Completi
 
     names = sorted(name for name in built_in_recipes() if name.startswith(typed))
     return list(map(CompletionItem, names)) or [CompletionItem(typed, type="file")]
+
+
+def reading_options(command: F) -> F:
+    """Adds the parameters `caption_key`, `image_key` and `exclude`."""
+    caption = click.option("--caption-key", metavar="KEY", help="The field with the captions.")
+    image = click.option("--image-key", metavar="KEY", help="The field that names the picture.")
+    exclude = click.option(
+        "--exclude", multiple=True, metavar="GLOB", help="Leave out the pictures that match."
+    )
+    return caption(image(exclude(command)))
 
 
 @click.command()
@@ -61,6 +71,7 @@ def _recipes(_: click.Context, __: click.Parameter, typed: str) -> list[Completi
     help="A set for the first epochs only, whose style the captions should not take.",
 )
 @click.option("--seed", type=int, help="Default: the recipe's.")
+@reading_options
 @coco_options
 @runtime_options
 @json_option
@@ -74,17 +85,7 @@ def train(as_json: bool, **options: Any) -> None:
       captioner train coco --out run
       captioner train my-photos --from default --out run
     """
-    from captioner.outputs.score_tables import score_table
     from captioner.training import run
 
     result = run.train(**options)
-    if as_json:
-        test = result.test and result.test.as_json()
-        click.echo(json.dumps(vars(result) | {"model": str(result.model), "test": test}, indent=2))
-        return
-    for label, scores in [("Validation before", result.before), ("Validation", result.validation)]:
-        if scores:
-            click.echo(f"{label}: " + ", ".join(f"{k} {v:.3f}" for k, v in scores.items()))
-    if result.test:
-        click.echo(score_table(result.test))
-    click.echo(f"Model: {result.model}")
+    click.echo(json.dumps(result.as_json(), indent=2) if as_json else result.as_text())

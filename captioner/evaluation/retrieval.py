@@ -101,7 +101,7 @@ def retrieval_scores(scores: Floats, owners: Ints) -> dict[str, float]:
     that a model gains nothing by giving everything the same score.
     """
     is_own = owners == np.arange(len(scores))[:, None]  # [pictures, captions]
-    found = {}
+    found: dict[str, float] = {}
     for direction, ranks in [
         ("image_to_text", _ranks(scores, is_own)),
         ("text_to_image", _ranks(scores.T, is_own.T)),

@@ -95,6 +95,8 @@ class Decoder(nn.Module, ABC):
         """Dropout from random bytes, eight to a draw: torch's own takes a tenth of a CPU step."""
         if not (self.training and self.settings.dropout):
             return values
+        if values.is_mps:  # where `random_` fails over the whole range of int64
+            return functional.dropout(values, self.settings.dropout)
         draws = values.new_empty(values.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
         chances = draws.view(torch.uint8)[: values.numel()].view(values.shape)
         bar = min(255, round(256 * self.settings.dropout))

@@ -1,23 +1,24 @@
 """The features of a batch: from the cache, from an encoder being tuned, or from text."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import zip_longest
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
-from torchvision.transforms.v2 import functional as transforms
 
 from captioner.data.model_file import ModelFile
 from captioner.data.pictures import load_pixels
+from captioner.evaluation.items import Item
 from captioner.features.cache import FeatureCache, mirrored
 from captioner.features.stream import map_batches
 from captioner.models.encoder import Encoder
 from captioner.training.captioning.stand_ins import StandIns
-from captioner.training.corpus import Item
 
 _CROP = 224 / 256
+
+_Crops = tuple[tuple[Item, int | None], ...]  # pictures, each with the seed of its crop or none
 
 
 class Inputs(nn.Module):
@@ -38,12 +39,20 @@ class Inputs(nn.Module):
         self._cache, self._stand_ins, self._device, self._flip = cache, stand_ins, device, flip
         self._size = model.header.encoder.size
         self._projection = [torch.tensor(part, device=device) for part in model.projection]
+        self._loader = ThreadPoolExecutor(1)
+        self._ahead: dict[_Crops, Future[Tensor]] = {}
         if encoder:
             encoder.head.requires_grad_(False)
 
     def train(self, mode: bool = True) -> "Inputs":
         """Batch norm keeps its published statistics: they do not depend on the batch's size."""
         return super().train(False)
+
+    def prefetch(self, items: Sequence[Item], seeds: Sequence[int]) -> None:
+        """Load a coming step's pictures while the encoder works on the present one's."""
+        if items[0].picture is not None:
+            crops = _crops(items, seeds)
+            self._ahead[crops] = self._loader.submit(self._load, crops)
 
     def forward(
         self, items: Sequence[Item], seeds: Sequence[int] | None = None
@@ -58,19 +67,21 @@ class Inputs(nn.Module):
             pooled = self._stand_ins.draw(items, seeds).to(self._device)
             return pooled.new_zeros(len(items), 0, self._projection[1].shape[1]), pooled
         if self.encoder:
-            jobs = list(zip_longest(items, seeds or ()))
-            pixels = map_batches(lambda some: [self._pixels(*job) for job in some], jobs, "cpu")
-            grid, pooled = self.encoder(
-                torch.stack(list(pixels)).to(self._device), *self._projection
-            )
+            crops = _crops(items, seeds)
+            pixels = self._ahead.pop(crops).result() if crops in self._ahead else self._load(crops)
+            grid, pooled = self.encoder(pixels.to(self._device), *self._projection)
             return grid, pooled
         keys = [item.key for item in items]
-        if self._flip and seeds:
+        if self._flip and seeds and not items[0].phrases:
             keys = [mirrored(k) if seed % 2 else k for k, seed in zip(keys, seeds, strict=True)]
         grid, pooled = (
             torch.from_numpy(x).to(self._device).float() for x in self._cache.read(keys)
         )
         return grid, pooled
+
+    def _load(self, crops: _Crops) -> Tensor:
+        loaded = map_batches(lambda some: [self._pixels(*crop) for crop in some], crops, "cpu")
+        return torch.stack(list(loaded))
 
     def _pixels(self, item: Item, seed: int | None) -> Tensor:
         """[size, size, 3]; with a seed, cropped from a larger picture and perhaps flipped."""
@@ -79,6 +90,11 @@ class Inputs(nn.Module):
             return torch.tensor(load_pixels(item.picture, self._size))
         larger = round(self._size / _CROP)
         top, left = np.random.default_rng(seed).integers(0, larger - self._size + 1, 2).tolist()
-        image = Image.fromarray(load_pixels(item.picture, larger))
-        image = transforms.crop(image, top, left, self._size, self._size)
-        return torch.tensor(np.asarray(transforms.horizontal_flip(image) if seed % 2 else image))
+        whole = torch.tensor(load_pixels(item.picture, larger))
+        crop = whole[top : top + self._size, left : left + self._size]
+        return crop.flip(1) if seed % 2 else crop
+
+
+def _crops(items: Sequence[Item], seeds: Sequence[int] | None) -> _Crops:
+    """Pictures with boxes are never cropped or flipped, since their boxes would not follow."""
+    return tuple(zip_longest(items, seeds if seeds and not items[0].phrases else ()))

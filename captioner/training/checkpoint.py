@@ -22,6 +22,7 @@ class Position(msgspec.Struct):
     steps: int = 0  # in all
     seconds: float = 0.0
     totals: dict[str, float] = {}  # this epoch's figures, summed over its examples
+    first: dict[str, float] = {}  # the first step's figures, for one example
     best_merit: float | None = None
     best_epoch: int = 0
     history: list[dict[str, Any]] = []

@@ -1,34 +1,18 @@
 """The data of a run: several sets merged, and split for training, validation and the test."""
 
 import hashlib
-import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from captioner.data.annotations.entities import Phrase
 from captioner.data.datasets import Example
 from captioner.data.listing import PictureFile
 from captioner.data.pictures import PictureError
-from captioner.data.tokenizer import tokenize
 from captioner.errors import CaptionerError
-from captioner.features.cache import content_keys
-
-log = logging.getLogger(__name__)
+from captioner.evaluation.items import Item, usable_items, with_pictures, without_unreadable
 
 _VALIDATION_SHARE, _MOST_CUT = 0.1, 1000
 _SMALL_CAPTIONS = 5000
-
-
-@dataclass(frozen=True, slots=True)
-class Item:
-    """A picture and its captions, or the captions of a picture that is not at hand."""
-
-    name: str
-    picture: PictureFile | None
-    key: bytes  # of the picture's content, or else of the captions
-    captions: tuple[str, ...]
-    is_extra: bool = False
-    phrases: tuple[Phrase, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -65,9 +49,7 @@ class Corpus:
         )
 
     def without(self, unreadable: Mapping[bytes, PictureError]) -> "Corpus":
-        for error in unreadable.values():
-            log.warning("Left out %s", error)
-        splits = [[x for x in items if x.key not in unreadable] for items in vars(self).values()]
+        splits = [without_unreadable(items, unreadable) for items in vars(self).values()]
         if 2 * len(unreadable) > sum(len(with_pictures(items)) for items in vars(self).values()):
             raise CaptionerError("Most of the pictures cannot be read.")
         return Corpus(*splits).checked()
@@ -79,10 +61,6 @@ class Corpus:
                 f"validate on; there are {len(self.train)} and {len(self.val)}."
             )
         return self
-
-
-def with_pictures(items: Iterable[Item]) -> list[Item]:
-    return [item for item in items if item.picture is not None]
 
 
 def build_corpus(
@@ -108,31 +86,12 @@ def build_corpus(
     return Corpus(train, val, [item for part in parts for item in part.test]).checked()
 
 
-def items_of(examples: Sequence[Example]) -> list[tuple[Item, str | None]]:
-    """Each example that has a readable file and a caption with words, with its split."""
-    keys = iter(content_keys([x.picture for x in examples if x.picture is not None]))
-    items = []
-    for example in examples:
-        captions = tuple(text for text in example.captions if tokenize(text))
-        if example.picture is None:
-            key: bytes | PictureError = hashlib.sha256(ascii(captions).encode()).digest()[:16]
-        else:
-            key = next(keys)
-        if isinstance(key, PictureError):
-            log.warning("Left out %s", key)
-        elif not captions:
-            log.warning("Left out %s: its captions have no words", example.name)
-        else:
-            items.append((Item(example.name, example.picture, key, captions), example.split))
-    return items
-
-
 def _split(examples: Sequence[Example]) -> Corpus:
     corpus = Corpus([], [], [])
-    for item, split in items_of(examples):
-        if (split or "train") not in vars(corpus):
+    for item in usable_items(examples):
+        if (split := item.split or "train") not in vars(corpus):
             raise CaptionerError(f"{item.name}: the split {split!r} is not train, val or test.")
-        vars(corpus)[split or "train"].append(item)
+        vars(corpus)[split].append(item)
     return corpus
 
 

@@ -11,23 +11,26 @@ import msgspec
 import torch
 from torch import distributed, nn
 
+from captioner.errors import UsageError
+from captioner.runtime.options import cpu_cores
+
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Team:
+class World:
     device: str
     rank: int = 0
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
-    def share(self, items: Sequence[T]) -> Sequence[T]:
+    def shard(self, items: Sequence[T]) -> Sequence[T]:
         return items[self.rank :: self.size]
 
-    def wait(self) -> None:
+    def barrier(self) -> None:
         self.sum([0])
 
     def sum(self, values: Sequence[float]) -> list[float]:
@@ -36,11 +39,11 @@ class Team:
             distributed.all_reduce(totals)
         return totals.tolist()
 
-    def from_leader(self, work: Callable[[], T], kind: type[T]) -> T:
-        """Only the leader does the work; all get its result. As JSON, since torch would pickle."""
+    def from_main(self, work: Callable[[], T], kind: type[T]) -> T:
+        """Only the main process works; all get its result. As JSON, since torch would pickle."""
         if self.size == 1:
             return work()
-        message = bytearray(msgspec.json.encode(work()) if self.leads else b"")
+        message = bytearray(msgspec.json.encode(work()) if self.is_main else b"")
         [length] = self.sum([len(message)])
         message = message.ljust(int(length))
         distributed.broadcast(torch.frombuffer(message, dtype=torch.uint8), 0)
@@ -54,17 +57,25 @@ class Team:
 
 
 @contextmanager
-def join_team(device: str) -> Iterator[Team]:
+def init_world(device: str) -> Iterator[World]:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield Team(device)
+        yield World(device)
         return
+    if device == "mps":
+        raise UsageError("Several processes cannot train on MPS. Start one, or add --device cpu.")
     if device == "cuda":
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
         device = f"cuda:{torch.cuda.current_device()}"
-    backend = "gloo" if device == "cpu" else "cpu:gloo,cuda:nccl"
+    if os.environ.get("OMP_NUM_THREADS", "1") == "1":  # torchrun's default, whatever the machine
+        os.environ.pop("OMP_NUM_THREADS", None)
+        share = max(1, cpu_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
+        os.environ["OMP_NUM_THREADS"] = str(share)
+        torch.set_num_threads(share)
+    has_nccl = device != "cpu" and distributed.is_nccl_available()
+    backend = "cpu:gloo,cuda:nccl" if has_nccl else "gloo"
     # The others wait while one process downloads or validates.
     distributed.init_process_group(backend, timeout=timedelta(hours=24))
     try:
-        yield Team(device, distributed.get_rank(), distributed.get_world_size())
+        yield World(device, distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ from captioner.errors import CaptionerError
 from captioner.progress import progress
 from captioner.runtime.torch_graphs import mixed_precision
 from captioner.training.checkpoint import Position, restore_checkpoint, save_checkpoint
-from captioner.training.distributed import Team
+from captioner.training.distributed import World
 from captioner.training.objective import Objective, Validation
 from captioner.training.optimizer import make_optimizer, set_rates
 from captioner.training.run_folder import RunFolder
@@ -26,28 +27,26 @@ from captioner.training.run_folder import RunFolder
 log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 120
+_DIVERGED = "Training has diverged. Lower the recipe's learning rate, and choose another --out."
 
 
+@dataclass
 class Loop:
-    def __init__(
-        self,
-        objective: Objective,
-        number: int,
-        position: Position,
-        folder: RunFolder,
-        team: Team,
-        *,
-        seed: int,
-        full_precision: bool,
-    ) -> None:
-        """`number` counts the stages from 1."""
-        self.objective, self.stage = objective.to(team.device), objective.stage
-        self.number, self.position, self.folder, self.team = number, position, folder, team
-        self.seed, self.full_precision = seed, full_precision
-        self.optimizer = make_optimizer(objective)
-        if position.steps:
-            restore_checkpoint(folder.checkpoint(number), objective, self.optimizer)
-        self.synchronized = team.synchronized(objective, may_idle=bool(objective.inputs.encoder))
+    objective: Objective
+    number: int  # of the stage, from 1
+    position: Position
+    folder: RunFolder
+    world: World
+    seed: int
+    full_precision: bool
+
+    def __post_init__(self) -> None:
+        objective = self.objective.to(self.world.device)
+        self.stage, self.optimizer = objective.stage, make_optimizer(objective)
+        if self.position.steps:
+            restore_checkpoint(self.folder.checkpoint(self.number), objective, self.optimizer)
+        self.is_tuning = bool(objective.inputs.encoder)
+        self.synchronized = self.world.synchronized(objective, may_idle=self.is_tuning)
         self.signals: list[int] = []
         self.clock = self.saved_at = time.monotonic()
 
@@ -63,6 +62,10 @@ class Loop:
                 done, total = position.epoch * len(plan) + position.step, stage.epochs * len(plan)
                 batches = plan[position.step :]
                 for batch in progress(batches, label=label, unit="steps", total=total, done=done):
+                    if self.is_tuning and (coming := position.step + 1) < len(plan):
+                        examples, seeds, _ = self._shard(plan[coming], coming)
+                        items = [self.objective.items[example] for example in examples]
+                        self.objective.inputs.prefetch(items, seeds)
                     self._step(batch, (position.epoch + position.step / len(plan)) / stage.epochs)
                 position.epoch, position.step = position.epoch + 1, 0
                 self._validate()
@@ -74,34 +77,41 @@ class Loop:
         return np.random.default_rng([self.seed, self.number, self.position.epoch, step])
 
     def _precision(self) -> torch.autocast:
-        return mixed_precision(self.team.device, enabled=not self.full_precision)
+        return mixed_precision(self.world.device, enabled=not self.full_precision)
+
+    def _shard(self, batch: Ints, step: int) -> tuple[Ints, list[int], int]:
+        """This process's examples, their seeds, and its seed for torch."""
+        # Every process draws the whole batch's seeds, so that their number changes nothing.
+        seeds = self._random(1 + step).integers(2**62, size=len(batch) + 1)
+        mine = list(self.world.shard(range(len(batch)))) or [0]
+        return batch[mine], seeds[mine].tolist(), int(seeds[-1]) + self.world.rank
 
     def _step(self, batch: Ints, done: float) -> None:
-        position, team = self.position, self.team
-        # Every process draws the whole batch's seeds, so that their number changes nothing.
-        seeds = self._random(1 + position.step).integers(2**62, size=len(batch) + 1)
-        torch.manual_seed(int(seeds[-1]) + team.rank)
-        mine = list(team.share(range(len(batch))))
-        weight = 1.0 if mine else 0.0  # an idle process must still join in the gradients' mean
+        position, world = self.position, self.world
+        examples, seeds, torch_seed = self._shard(batch, position.step)
+        torch.manual_seed(torch_seed)
+        weight = float(world.rank < len(batch))  # an idle process must still join in the mean
         self.objective.train()
         with self._precision():
-            loss, figures = self.synchronized(batch[mine or [0]], seeds[mine or [0]].tolist())
-        (loss * weight * team.size / len(batch)).backward()
+            loss, figures = self.synchronized(examples, seeds)
+        (loss * weight * world.size / len(batch)).backward()
         norm = nn.utils.clip_grad_norm_(self.objective.parameters(), self.stage.max_gradient_norm)
         if not math.isfinite(norm):
-            raise CaptionerError("Training has diverged. Lower the recipe's learning rate.")
+            raise CaptionerError(_DIVERGED)
         set_rates(self.optimizer, self.stage, position.steps, done)
         self.optimizer.step()
         self.optimizer.zero_grad()
 
-        *sums, signalled = team.sum([*(weight * x for x in figures.values()), len(self.signals)])
+        *sums, signalled = world.sum([*(weight * x for x in figures.values()), len(self.signals)])
         for name, value in zip([*figures, "examples"], [*sums, len(batch)], strict=True):
             position.totals[name] = position.totals.get(name, 0.0) + value
+        if not position.first:
+            position.first = {k: x / len(batch) for k, x in zip(figures, sums, strict=True)}
         position.step, position.steps = position.step + 1, position.steps + 1
         if signalled or time.monotonic() - self.saved_at > CHECKPOINT_SECONDS:
             self._save()
         if signalled:
-            team.wait()
+            world.barrier()
             log.info("Stopped, with nothing lost. The same command goes on from here.")
             raise SystemExit(128 + (self.signals or [signal.SIGTERM])[0])
 
@@ -113,18 +123,22 @@ class Loop:
         position = self.position
         self.objective.eval()
         with self._precision():
-            result = self.team.from_leader(self.objective.validate, Validation)
+            result = self.world.from_main(self.objective.validate, Validation)
         self._count_time()
         examples = position.totals.pop("examples", 0)
         figures = {name: total / examples for name, total in position.totals.items()}
         figures |= result.scores
+        if not all(map(math.isfinite, figures.values())) or (
+            examples and position.first and self.objective.has_diverged(figures, position.first)
+        ):
+            raise CaptionerError(_DIVERGED)
         row = {"stage": self.number, "epoch": position.epoch, "seconds": round(position.seconds, 1)}
         position.totals = {}
         position.history.append(row | figures)
         is_best = position.best_merit is None or result.merit > position.best_merit
         if is_best:
             position.best_merit, position.best_epoch = result.merit, position.epoch
-        if self.team.leads:
+        if self.world.is_main:
             best = self.objective.model_file() if is_best else None
             self.folder.record_epoch(self.number, position, result.samples, best)
 
@@ -141,7 +155,7 @@ class Loop:
 
     def _save(self) -> None:
         self._count_time()
-        if self.team.leads:
+        if self.world.is_main:
             path = self.folder.checkpoint(self.number)
             save_checkpoint(path, self.position, self.objective, self.optimizer)
             self.folder.draw_curves()

@@ -11,8 +11,9 @@ from torch.nn.utils import parameters_to_vector
 
 from captioner.arrays import Ints
 from captioner.data.model_file import ModelFile
+from captioner.evaluation.items import Item
 from captioner.training.batches import Inputs
-from captioner.training.recipe import Stage
+from captioner.training.stages import Stage
 
 _FEWEST_STEPS, _SMALLEST_BATCH = 20, 8
 
@@ -27,6 +28,7 @@ class Validation:
 class Objective(nn.Module, ABC):
     """Holds all that is trained: the `network`, and the encoder in `inputs` if that is tuned."""
 
+    items: list[Item]  # the one that each example comes from
     mean_weights: Tensor  # a buffer, so that checkpoints keep it
 
     def __init__(self, model: ModelFile, network: nn.Module, inputs: Inputs, stage: Stage) -> None:
@@ -50,13 +52,13 @@ class Objective(nn.Module, ABC):
         """Why this objective cannot use the run's data, if it cannot."""
         return None
 
-    def slow_weights(self) -> list[Tensor]:
-        """Those that learn at the stage's `feature_rate`."""
-        return []
+    def rates(self) -> list[tuple[list[nn.Parameter], float]]:
+        """The network's weights, grouped by learning rate."""
+        return [(list(self.network.parameters()), self.stage.learning_rate)]
 
-    def batch_size(self, examples: int) -> int:
-        """The recipe's, or less where an epoch would otherwise have only a few steps."""
-        return min(self.stage.batch_size, max(_SMALLEST_BATCH, examples // _FEWEST_STEPS))
+    def has_diverged(self, epoch: dict[str, float], first: dict[str, float]) -> bool:
+        """By an epoch's figures, and those of the stage's first step."""
+        return epoch["loss"] > 20 * max(first["loss"], 1)
 
     @contextmanager
     def averaged(self, earlier: int) -> Iterator[None]:
@@ -88,6 +90,11 @@ class Objective(nn.Module, ABC):
                 name, {k: v.cpu().numpy() for k, v in module.state_dict().items()}
             )
         return model
+
+
+def batch_size(stage: Stage, examples: int) -> int:
+    """The recipe's, or less where an epoch would otherwise have only a few steps."""
+    return min(stage.batch_size, max(_SMALLEST_BATCH, examples // _FEWEST_STEPS))
 
 
 def cut(examples: Ints, size: int) -> list[Ints]:

@@ -3,20 +3,14 @@
 import torch
 
 from captioner.training.objective import Objective
-from captioner.training.recipe import Stage
+from captioner.training.stages import Stage
 
 _WARM_UP_STEPS = 100
 
 
 def make_optimizer(objective: Objective) -> torch.optim.Optimizer:
-    stage, weights = objective.stage, list(objective.network.parameters())
+    stage, paces = objective.stage, objective.rates()
     tuned = [weight for weight in objective.inputs.parameters() if weight.requires_grad]
-    # No split at the full rate: checkpoints number the weights in the order of these groups.
-    slow = set(objective.slow_weights() if stage.feature_rate != 1 else ())
-    paces = [
-        ([w for w in weights if w not in slow], stage.learning_rate),
-        ([w for w in weights if w in slow], stage.learning_rate * stage.feature_rate),
-    ]
     groups = [
         {"params": params, "peak": rate, "weight_decay": decay}
         for params, rate, decay in [

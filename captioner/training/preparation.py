@@ -7,32 +7,33 @@ from captioner.data.encoders import CLIP
 from captioner.data.model_file import ModelFile
 from captioner.data.pictures import PictureError
 from captioner.errors import UsageError
+from captioner.evaluation.items import Item
 from captioner.features.cache import FeatureCache
 from captioner.features.text import TextCache
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.options import RuntimeOptions
 from captioner.training.batches import Inputs
 from captioner.training.captioning.stand_ins import StandIns, pairs_for
-from captioner.training.corpus import Corpus, Item
-from captioner.training.distributed import Team
-from captioner.training.recipe import Stage
+from captioner.training.corpus import Corpus
+from captioner.training.distributed import World
+from captioner.training.stages import CaptionStage, Stage
 
 
-class Supplies:
-    def __init__(self, team: Team, runtime: RuntimeOptions) -> None:
-        self._team, self._runtime = team, runtime
+class FeatureExtractor:
+    def __init__(self, world: World, runtime: RuntimeOptions) -> None:
+        self._world, self._runtime = world, runtime
 
     @cached_property
     def texts(self) -> TextCache:
-        return TextCache(self._team.device, self._runtime.encoder_folder)
+        return TextCache(self._world.device, self._runtime.encoder_folder)
 
     def encode(
         self, cache: FeatureCache, items: Sequence[Item], *, mirror: bool = False
     ) -> dict[bytes, PictureError]:
         """Fill the cache; return the pictures that cannot be read."""
         pictures = [(item.key, item.picture) for item in items if item.picture is not None]
-        cache.fill(self._team.share(pictures), mirror=mirror)
-        self._team.wait()
+        cache.fill(self._world.shard(pictures), mirror=mirror)
+        self._world.barrier()
         # Finds the others' failures, and their share too on a machine with a cache of its own.
         return cache.fill(pictures, mirror=mirror)
 
@@ -42,7 +43,7 @@ class Supplies:
         runtime = self._runtime
         if tuned:  # the 8-bit calibration is for the published weights
             runtime = RuntimeOptions(runtime.device, "float32", runtime.encoder_folder)
-        encoder = EncoderRunner(model.header.encoder, tuned, self._team.device, runtime)
+        encoder = EncoderRunner(model.header.encoder, tuned, self._world.device, runtime)
         cache = FeatureCache(encoder, model.projection)
         is_tuning = stage.encoder_learning_rate > 0
         text = [item for item in corpus.train + corpus.val if item.picture is None]
@@ -52,13 +53,14 @@ class Supplies:
             self.encode(cache, corpus.train + corpus.val + corpus.test)
         if stage.flip and not is_tuning:
             self.encode(cache, corpus.train, mirror=True)
-        stand_ins = self._stand_ins(text, corpus, cache) if text and stage.text_share else None
+        uses_text = text and isinstance(stage, CaptionStage) and stage.text_share
+        stand_ins = self._stand_ins(text, corpus, cache) if uses_text else None
         module = encoder.module() if is_tuning else None
-        return Inputs(model, cache, stand_ins, module, self._team.device, flip=stage.flip)
+        return Inputs(model, cache, stand_ins, module, self._world.device, flip=stage.flip)
 
     def _stand_ins(self, text: list[Item], corpus: Corpus, cache: FeatureCache) -> StandIns:
         sentences = [c for item in text + pairs_for(text, corpus.train) for c in item.captions]
-        self.texts.fill(self._team.share(sentences))
-        self._team.wait()
+        self.texts.fill(self._world.shard(sentences))
+        self._world.barrier()
         self.texts.fill(sentences)
         return StandIns(text, corpus.train, self.texts, cache)

@@ -1,8 +1,8 @@
 """The folder that a run writes, and from which the same command goes on."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,30 @@ from filelock import FileLock, Timeout
 from captioner.data.model_file import ModelFile
 from captioner.errors import CaptionerError
 from captioner.files import write_atomically
+from captioner.settings import differences
 from captioner.training.checkpoint import Position
 from captioner.training.corpus import Corpus
-from captioner.training.recipe import Recipe
+from captioner.training.recipe import Recipe, parse_recipe
 
 FORMAT_VERSION = 1
 _LOCK = ".lock"
+# What a system, or a kill in the first write, leaves in a folder that is otherwise empty.
+_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", f".{'[0-9a-f]' * 12}.part")
+
+
+class RecipeOrigin(msgspec.Struct, frozen=True):
+    name: str  # of a built-in recipe; empty for any other
+    epochs: list[int]  # of its stages, before --epochs shared them out anew
+
+
+class RunRecord(msgspec.Struct, frozen=True):
+    """run.json"""
+
+    format: int
+    parent: str | None = msgspec.field(name="from")
+    data: dict[str, str]
+    recipe: Recipe
+    origin: RecipeOrigin | None = None  # not recorded up to 0.3.0
 
 
 class RunFolder:
@@ -36,13 +54,36 @@ class RunFolder:
     def member(self, number: int) -> "RunFolder":
         return RunFolder(self.path / f"member-{number}")
 
+    def begun(self) -> RunRecord | None:
+        """The run to go on with, if one has got as far as a first model. Refuses other folders."""
+        record = self._record()
+        if not record and (names := [x.name for x in self.path.glob("*") if not _is_litter(x)]):
+            raise CaptionerError(
+                f"{self.path} holds {min(names)}, and is not a run folder with a readable "
+                "run.json. Name a new or empty folder with --out."
+            )
+        # Until a committee is joined, its first member tells how far it has come.
+        run = self if self.model.exists() or self.best(0).exists() else self.member(1)
+        if run.model.exists() and not run.best(0).exists():
+            raise CaptionerError(
+                f"{run.path} holds a trained model, but no longer the stages/ to go on from. "
+                "Choose another --out; --from trains the model further."
+            )
+        return record if run.best(0).exists() else None
+
+    def _record(self) -> RunRecord | None:
+        with suppress(FileNotFoundError, msgspec.DecodeError, ValueError, KeyError, TypeError):
+            stored = json.loads((self.path / "run.json").read_bytes())
+            if stored["format"] > FORMAT_VERSION and "recipe" in stored:
+                raise CaptionerError(f"{self.path} is from a later version. Upgrade captioner.")
+            stored["recipe"] = parse_recipe(dict(stored["recipe"]), is_stored=True).as_table()
+            return msgspec.convert(stored, RunRecord)
+        return None
+
     @contextmanager
     def locked(self) -> Iterator[None]:
+        self.begun()  # not even the lock is written into someone else's folder
         self.path.mkdir(parents=True, exist_ok=True)
-        if not (self.path / "run.json").exists():
-            for name in ("model.safetensors", "recipe.toml", "metrics.jsonl", "validation.json"):
-                if (self.path / name).exists():
-                    raise CaptionerError(f"{self.path} is not a run folder, and holds a {name}.")
         try:
             with FileLock(self.path / _LOCK, timeout=0):
                 for partial in (self.path / "stages").glob(".*"):  # left by a kill
@@ -51,38 +92,19 @@ class RunFolder:
         except Timeout as error:
             raise CaptionerError(f"Another run is writing to {self.path}.") from error
 
-    def first_model_from(self, parent: ModelFile) -> ModelFile:
-        """`parent`, or what a run made of it: the shipped model's sizes may have changed since."""
-        is_begun = self._claimed().get("from") == parent.identity
-        return ModelFile.load(self.best(0)) if is_begun else parent
-
-    def was_begun_with(self, recipe: Recipe) -> bool:
-        begun = self._claimed().get("recipe")
-        return bool(begun) and not any(_differences(begun, _as_recorded(recipe), ""))
-
-    def _claimed(self) -> dict[str, Any]:
-        """The settings of the run that is here, if it has got as far as a first model."""
-        record = self.path / "run.json"
-        is_begun = self.best(0).exists() or self.member(1).best(0).exists()
-        try:
-            return dict(json.loads(record.read_bytes())) if is_begun and record.exists() else {}
-        except (ValueError, TypeError) as error:
-            raise CaptionerError(f"{record} is damaged: {error}") from error
-
-    def claim(self, recipe: Recipe, corpus: Corpus, parent: ModelFile | None) -> None:
+    def claim(
+        self, recipe: Recipe, origin: RecipeOrigin | None, corpus: Corpus, parent: ModelFile | None
+    ) -> None:
         """Record the run's settings, or check that they are those it was begun with."""
-        settings = {
-            "format": FORMAT_VERSION,
-            "from": parent and parent.identity,
-            "data": corpus.summary(),
-            "recipe": _as_recorded(recipe),
-        }
-        if changes := "".join(f"\n  {x}" for x in _differences(self._claimed(), settings, "")):
-            raise CaptionerError(
-                f"{self.path} holds a run with other settings. Choose another --out.{changes}"
-            )
+        identity = parent.identity if parent else None
+        record = RunRecord(FORMAT_VERSION, identity, corpus.summary(), recipe, origin)
+        stored = msgspec.to_builtins(self.begun() or record)
+        if changes := differences(stored, record, ignore=("epochs", "origin")):
+            refusal = f"{self.path} holds a run with other settings. Choose another --out."
+            raise CaptionerError("\n  ".join([refusal, *changes]))
+        settings = msgspec.to_builtins(record) | {"recipe": recipe.as_table()}
         write_atomically(self.path / "run.json", json.dumps(settings, indent=2))
-        write_atomically(self.path / "recipe.toml", msgspec.toml.encode(recipe))
+        write_atomically(self.path / "recipe.toml", msgspec.toml.encode(recipe.as_table()))
         held_out = {item.name: item.captions for item in corpus.val}
         write_atomically(self.path / "validation.json", json.dumps(held_out, indent=1))
         for name in ("stages", "samples"):
@@ -97,9 +119,6 @@ class RunFolder:
         name = f"stage-{stage}-epoch-{position.epoch:03}.txt"
         write_atomically(self.path / "samples" / name, "".join(f"{line}\n" for line in samples))
         self.write_metrics()
-
-    def publish(self, stage: int) -> None:
-        ModelFile.load(self.best(stage)).save(self.model)
 
     @property
     def history(self) -> list[dict[str, Any]]:
@@ -116,19 +135,5 @@ class RunFolder:
             draw_curves(self.history, self.path / "curves.png")
 
 
-def _as_recorded(recipe: Recipe) -> Any:
-    return json.loads(msgspec.json.encode(recipe))
-
-
-def _differences(before: Any, now: Any, name: str) -> Iterator[str]:
-    if isinstance(before, list) and isinstance(now, list) and len(before) == len(now):
-        before, now = dict(enumerate(before, 1)), dict(enumerate(now, 1))
-    if isinstance(before, Mapping) and isinstance(now, Mapping):
-        # More epochs continue a run, and a setting newer than the run was at its default.
-        for key in before:
-            if key != "epochs":
-                yield from _differences(before[key], now.get(key), f"{name} {key}".strip())
-    elif isinstance(before, list) and isinstance(now, list):
-        yield f"{name}: there were {len(before)}, now {len(now)}"
-    elif before != now:
-        yield f"{name}: was {before}, now {now}"
+def _is_litter(path: Path) -> bool:
+    return any(map(path.match, _LITTER)) or (path.name == _LOCK and not path.stat().st_size)

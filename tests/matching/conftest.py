@@ -21,7 +21,8 @@ channels = 16
 
 
 def stage(objective, epochs, **settings):
-    settings = {"learning_rate": 0.01, "batch_size": 16, "patience": 99} | settings
+    if objective != "cca":
+        settings = {"learning_rate": 0.01, "batch_size": 16, "patience": 99} | settings
     lines = [f"{name} = {value}" for name, value in settings.items()]
     return "\n".join(["[[stages]]", f'objective = "{objective}"', f"epochs = {epochs}", *lines, ""])
 

@@ -12,7 +12,8 @@ from captioner.models.architectures import DECODERS
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.options import RuntimeOptions
 from captioner.runtime.torch_decoder import load_decoder
-from captioner.training.recipe import Stage, load_recipe
+from captioner.training.recipe import load_recipe
+from captioner.training.stages import SelfCriticalStage
 from tests.toys import COLOURS
 
 OTHERS = [arch for arch in DECODERS if arch != "adaptive"]
@@ -29,7 +30,7 @@ def test_each_architecture_learns_is_tuned_and_joins_an_ensemble(
 ):
     recipe, where = load_recipe(recipe_file), {"encoder_folder": encoder_folder, "device": "cpu"}
     first = train(shapes, tmp_path / "first", arch=arch, recipe=recipe, epochs=10, **where)
-    reward = replace(recipe, stages=(Stage(objective="self-critical", epochs=1),))
+    reward = replace(recipe, stages=(SelfCriticalStage(epochs=1),))
     tuned = train(shapes, tmp_path / "tuned", start_from=first.model, recipe=reward, **where)
     assert '"reward"' in tuned.model.with_name("metrics.jsonl").read_text()
     models = [ModelFile.load(run.model) for run in (tuned, tiny_run)]

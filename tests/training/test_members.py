@@ -91,8 +91,9 @@ def test_fine_tuning_teaches_every_member_the_new_words(pair, run, encoder_folde
 @pytest.mark.parametrize(
     ("text", "arch", "message"),
     [
+        (PAIR, "cca", "not for cca"),
         (PAIR, "hard", "not for hard"),
-        (f"{TINY_RECIPE}feature_rate = 0.5", "cca", "not for cca"),
+        (f"{TINY_RECIPE}feature_rate = 0.5", "mrnn", "not for mrnn"),
         (f"{TINY_RECIPE}cell_dropout = 0.5", "soft", "not for soft"),
         (f"{PAIR}encoder_learning_rate = 1e-5", None, "share one encoder"),
     ],

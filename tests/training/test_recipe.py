@@ -1,13 +1,14 @@
 from contextlib import suppress
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from captioner import CaptionerError
 from captioner.data.model_file import ModelFile
-from captioner.training.recipe import BUILT_IN, earlier_recipes, load_recipe
-from tests.toys import TINY_RECIPE
+from captioner.training.recipe import BUILT_IN, load_recipe
+from tests.toys import TINY_RECIPE, metrics
 
 
 @pytest.mark.parametrize("name", [path.stem for path in BUILT_IN.glob("*.toml")])
@@ -27,6 +28,15 @@ def test_epochs_are_shared_among_a_built_in_recipes_stages(name):
         ("[model]\ndropout = 1.5", "model.dropout"),
         ("seed = ", "line 1|end of document"),
         ("[[stages]]\nepochs = 0", "no stage"),
+        ("# nothing yet\n", "is empty"),
+        ("stages = [1]", r"stages\[0\]"),
+        ('[[stages]]\nobjective = "rank"', r"'rank'.*objective"),
+        ("[[stages]]\n[[stages]]\nsamples = 3", "stage 2: cross-entropy does not use samples"),
+        (
+            '[[stages]]\nobjective = "self-critical"\nlabel_smoothing = 0.1',
+            "not use label_smoothing",
+        ),
+        ('[[stages]]\nobjective = "cca"\nlearning_rate = 0.1', "not use learning_rate"),
     ],
 )
 def test_a_fault_is_named(tmp_path, text, named):
@@ -35,21 +45,26 @@ def test_a_fault_is_named(tmp_path, text, named):
         load_recipe(tmp_path / "a.toml")
 
 
+@pytest.mark.parametrize("name", [path.stem for path in BUILT_IN.glob("*.toml")])
+def test_a_recipe_reads_back_as_a_run_writes_it(name, tmp_path):
+    (tmp_path / "a.toml").write_bytes(msgspec.toml.encode(load_recipe(name).as_table()))
+    assert load_recipe(str(tmp_path / "a.toml")) == load_recipe(name)
+
+
 def test_a_run_goes_on_with_what_a_built_in_name_stood_for(run, tmp_path, monkeypatch):
-    (folder := tmp_path / "recipes" / "earlier").mkdir(parents=True)
-    monkeypatch.setattr("captioner.training.recipe.BUILT_IN", folder.parent)
-    (current := folder.with_name("tiny.toml")).write_text(TINY_RECIPE)
+    monkeypatch.setattr("captioner.training.recipe.BUILT_IN", tmp_path)
+    (tmp_path / "tiny.toml").write_text(
+        TINY_RECIPE.replace("= 15", "= 1") + "[[stages]]\nepochs = 1"
+    )
     run(recipe="tiny")
-    current.rename(folder / "tiny.1.0.toml")
-    current.write_text(TINY_RECIPE.replace("hidden = 32", "hidden = 40"))
-    for out, hidden in [("run", 32), ("new", 40)]:
-        result = run(recipe="tiny", epochs=2, out=tmp_path / out)
-        assert ModelFile.load(result.model).header.settings["hidden"] == hidden
-
-
-def test_the_first_shipped_recipe_is_kept():
-    [path] = earlier_recipes("shipped")
-    assert [stage.epochs for stage in load_recipe(path).stages] == [8, 1, 3, 2]
+    for name in ("tiny.toml", "wide.toml"):
+        (tmp_path / name).write_text(TINY_RECIPE.replace("hidden = 32", "hidden = 40"))
+    with pytest.raises(CaptionerError, match="hidden: was 32, now 40"):
+        run(recipe="wide")
+    result = run(recipe="tiny", epochs=None)
+    assert [(x["stage"], x["epoch"]) for x in metrics(result)] == [(1, 1), (2, 0), (2, 1)]
+    new = run(recipe="tiny", out=tmp_path / "new")
+    assert [ModelFile.load(x.model).header.settings["hidden"] for x in (result, new)] == [32, 40]
 
 
 def test_a_recipe_saved_on_windows_reads_the_same(tmp_path):

@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -12,6 +14,8 @@ from safetensors.torch import load_file
 
 from captioner import CaptionerError, train
 from captioner.data.model_file import ModelFile
+from captioner.training import distributed
+from captioner.training.batches import Inputs
 from captioner.training.loop import Loop
 from tests.toys import TINY_RECIPE
 
@@ -142,3 +146,41 @@ def test_two_processes_match_one(run, shapes, encoder_folder, tmp_path):
     for stage in (1, 2, 3):
         two, one = (last_weights(tmp_path / name, stage) for name in ("two", "run"))
         torch.testing.assert_close(two, one, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("threads", "device", "has_nccl", "expected"),
+    [
+        ("1", "cpu", True, ("4", "gloo")),
+        ("3", "cuda", False, ("3", "gloo")),
+        ("1", "cuda", True, ("4", "cpu:gloo,cuda:nccl")),
+    ],
+)
+def test_a_process_takes_its_share_of_cores_and_a_backend_that_exists(
+    monkeypatch, threads, device, has_nccl, expected
+):
+    names = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "LOCAL_RANK": "0"}
+    for name, value in (names | {"OMP_NUM_THREADS": threads}).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr(os, "cpu_count", lambda: 8)
+    monkeypatch.setattr(distributed, "torch", Mock())
+    monkeypatch.setattr(
+        distributed, "distributed", fake := Mock(is_nccl_available=lambda: has_nccl)
+    )
+    with distributed.init_world(device):
+        assert (os.environ["OMP_NUM_THREADS"], *fake.init_process_group.call_args.args) == expected
+
+
+def test_a_tuned_encoders_pictures_are_loaded_ahead_and_only_once(run, tmp_path, monkeypatch):
+    ahead, load = [], Inputs._load
+
+    def watch(self, crops):
+        if crops[0][1] is not None:  # not validation's
+            ahead.append(threading.current_thread() is not threading.main_thread())
+        return load(self, crops)
+
+    monkeypatch.setattr(Inputs, "_load", watch)
+    (recipe := tmp_path / "a.toml").write_text(f"{TINY_RECIPE}encoder_learning_rate = 1e-5")
+    run(recipe=recipe)
+    assert sorted(ahead) == [False] + 5 * [True]

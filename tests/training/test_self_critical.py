@@ -63,7 +63,7 @@ def test_references_are_drawn_for_the_clear_picture_by_the_stages_first_model(tr
 def test_a_drawn_reference_counts_as_a_real_one(trained, monkeypatch):
     _, objective = trained("epochs = 1\ndrawn_references = 2")
     examples, seeds = np.arange(8), list(range(8))
-    captions = [objective._items[example].captions for example in examples]
+    captions = [objective.items[example].captions for example in examples]
     real = [[[*text.lower()[:-1].split(), "<end of sentence>"] for text in x] for x in captions]
     monkeypatch.setattr(objective, "_drawn_references", lambda *_: real)
     doubled, _ = objective(examples, seeds)

@@ -3,15 +3,15 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from captioner.evaluation.items import Item
 from captioner.training.captioning.stand_ins import StandIns
-from captioner.training.corpus import Item
 
 TEXT = np.random.default_rng(0).standard_normal((14_000, 3), np.float32)
 
 
 def drawn_for_the_first_2000(pictures, pairs=12_000):
     items = [
-        Item(str(n), Path("a") if n >= 2000 else None, b"%d" % n, (str(n),))
+        Item(str(n), n, Path("a") if n >= 2000 else None, (str(n),), None, b"%d" % n)
         for n in range(2000 + pairs)
     ]
     texts = SimpleNamespace(read=lambda captions: TEXT[list(map(int, captions))])

@@ -75,13 +75,6 @@ def test_without_a_validation_split_one_is_cut_by_picture_and_saved(run, tmp_pat
     assert result.test is None
 
 
-def test_a_folder_with_someone_elses_model_is_refused(run, tmp_path):
-    (tmp_path / "model.safetensors").write_text("precious")
-    with pytest.raises(CaptionerError, match="not a run folder"):
-        run(out=tmp_path)
-    assert (tmp_path / "model.safetensors").read_text() == "precious"
-
-
 def test_fine_tuning_takes_new_words_with_their_capitals(run, tiny_model, tmp_path):
     data = write_shapes(tmp_path)
     text = (
@@ -172,3 +165,32 @@ def test_averaging_keeps_the_mean_of_the_epochs_and_leaves_training_alone(run, t
     np.testing.assert_array_equal(last(averaged), ends[-1])
     kept = ModelFile.load(averaged / "1-best.safetensors").part("network")["word_bias"]
     np.testing.assert_allclose(kept, np.mean(ends, 0), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "stages",
+    [
+        "learning_rate = 30",
+        'learning_rate = 0.02\n[[stages]]\nobjective = "self-critical"\nlearning_rate = 30',
+    ],
+)
+def test_a_loss_that_explodes_but_stays_finite_fails_the_run(run, tmp_path, stages):
+    text = TINY_RECIPE.partition("[[stages]]")[0] + f"[[stages]]\nepochs = 3\n{stages}"
+    (recipe := tmp_path / "wild.toml").write_text(text)
+    with pytest.raises(CaptionerError, match="diverged"):
+        run(recipe=recipe, epochs=None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TINY_RECIPE.replace("hidden = 32", "hidden = 8192"),
+        TINY_RECIPE.replace("size = 64", "size = 256") + "encoder_learning_rate = 1e-5",
+    ],
+)
+def test_a_recipe_too_large_for_the_machine_is_refused(run, tmp_path, monkeypatch, text):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=10**7))
+    (recipe := tmp_path / "large.toml").write_text(text)
+    with pytest.raises(CaptionerError, match=r"needs at least .* GB of memory"):
+        run(recipe=recipe)
+    assert run().model.exists()  # a smaller one may take the folder

@@ -11,6 +11,7 @@ from captioner.arrays import Ints
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.writer import Writer
 from captioner.data.model_file import ModelFile
+from captioner.evaluation.items import Item, with_pictures
 from captioner.models.decoder import Decoder, Tensors
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.encoder import Features
@@ -18,9 +19,9 @@ from captioner.runtime.torch_decoder import load_decoder
 from captioner.runtime.word_losses import pad, word_losses
 from captioner.scoring.scorer import Scorer
 from captioner.training.batches import Inputs
-from captioner.training.corpus import Corpus, Item, with_pictures
+from captioner.training.corpus import Corpus
 from captioner.training.objective import Objective, Validation
-from captioner.training.recipe import Stage
+from captioner.training.stages import CaptionStage, Stage
 
 _VALIDATION_BATCH = 64
 _SAMPLES = 10
@@ -28,28 +29,34 @@ _SAMPLES = 10
 
 class CaptionObjective(Objective):
     network: Decoder
+    stage: CaptionStage
 
     def __init__(self, model: ModelFile, inputs: Inputs, corpus: Corpus, stage: Stage) -> None:
         super().__init__(model, load_decoder(model), inputs, stage)
         self.corpus = corpus
         self.max_length = model.header.habits.max_length
+        self.guessing_loss = math.log(len(model.vocabulary))  # for a word
 
     def obstacle(self) -> str | None:
         if not (self.stage.text_share or with_pictures(self.corpus.train)):
             return "it needs pictures"
         return None
 
-    def slow_weights(self) -> list[torch.Tensor]:
+    def rates(self) -> list[tuple[list[torch.nn.Parameter], float]]:
+        [(weights, rate)], share = super().rates(), self.stage.feature_rate
         layers = [layer for member in self.network.members for layer in member.feature_layers()]
-        return [weight for layer in layers for weight in layer.parameters()]
-
-    def kinds(self, items: Sequence[Item], epoch: int, random: np.random.Generator) -> list[Ints]:
-        """The places of the `items` that this epoch uses, shuffled: with pictures, and without."""
-        order = random.permutation(len(items))
-        is_text = np.array([item.picture is None for item in items])[order]
-        is_used = np.array([not x.is_extra or epoch < self.stage.extra_epochs for x in items])[
-            order
+        # No split at the full rate: checkpoints number the weights in the order of these groups.
+        slow = {weight for layer in layers for weight in layer.parameters() if share != 1}
+        return [
+            ([w for w in weights if w not in slow], rate),
+            ([w for w in weights if w in slow], rate * share),
         ]
+
+    def kinds(self, epoch: int, random: np.random.Generator) -> list[Ints]:
+        """The places of the `items` that this epoch uses, shuffled: with pictures, and without."""
+        items, order = self.items, random.permutation(len(self.items))
+        is_text = np.array([item.picture is None for item in items])[order]
+        is_used = ~np.array([x.is_extra for x in items])[order] | (epoch < self.stage.extra_epochs)
         text = order[is_used & is_text]
         return [order[is_used & ~is_text], text[: round(self.stage.text_share * len(text))]]
 

@@ -9,8 +9,8 @@ from captioner.runtime.word_losses import PADDING, pad, word_losses
 from captioner.training.batches import Inputs
 from captioner.training.captioning.base import CaptionObjective
 from captioner.training.corpus import Corpus
-from captioner.training.objective import cut
-from captioner.training.recipe import Stage
+from captioner.training.objective import batch_size, cut
+from captioner.training.stages import CrossEntropyStage, Stage
 
 _POOL = 8  # batches that are sorted by length together, so that little of each is padding
 _UNSORTED_BELOW = 32  # a small batch of one length would be of one kind of sentence, too
@@ -19,25 +19,30 @@ _UNSORTED_BELOW = 32  # a small batch of one length would be of one kind of sent
 class CrossEntropy(CaptionObjective):
     """An example is one caption."""
 
+    stage: CrossEntropyStage
+
     def __init__(self, model: ModelFile, inputs: Inputs, corpus: Corpus, stage: Stage) -> None:
         super().__init__(model, inputs, corpus, stage)
-        self._items = [item for item in corpus.train for _ in item.captions]
+        self.items = [item for item in corpus.train for _ in item.captions]
         sentences = [model.vocabulary.encode(text) for x in corpus.train for text in x.captions]
         self._targets = pad(sentences, self.max_length)  # [examples, T]
         self._lengths = (self._targets != PADDING).sum(1)
 
+    def has_diverged(self, epoch: dict[str, float], first: dict[str, float]) -> bool:
+        return epoch["loss"] > 2 * max(first["loss"], self.guessing_loss)
+
     def plan(self, epoch: int, random: np.random.Generator) -> list[Ints]:
-        size = self.batch_size(len(self._items))
+        size = batch_size(self.stage, len(self.items))
         batches = [
             batch
-            for kind in self.kinds(self._items, epoch, random)
+            for kind in self.kinds(epoch, random)
             for pool in cut(kind, size if size < _UNSORTED_BELOW else _POOL * size)
             for batch in cut(pool[np.argsort(self._lengths[pool], kind="stable")], size)
         ]
         return [batches[place] for place in random.permutation(len(batches))]
 
     def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
-        items = [self._items[example] for example in examples]
+        items = [self.items[example] for example in examples]
         grid, pooled = self.obscured(self.inputs(items, seeds), seeds)
         losses, is_word, reading = word_losses(
             self.network, grid, pooled, self._targets[examples, None], self.stage.label_smoothing

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from captioner.captioning.confidence import find_prototypes
 from captioner.data.encoders import CLIP
 from captioner.data.model_file import Header, ModelFile, Projection
 from captioner.data.vocabulary import END, Vocabulary
+from captioner.evaluation.items import with_pictures
 from captioner.features.cache import FeatureCache
 from captioner.features.text import TextCache
 from captioner.models.architectures import build_decoder
@@ -19,7 +21,8 @@ from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.torch_decoder import load_decoder
 from captioner.runtime.torch_encoder import cell_map
 from captioner.training.captioning.language import learn_language
-from captioner.training.corpus import Corpus, with_pictures
+from captioner.training.corpus import Corpus
+from captioner.training.memory import require_memory
 from captioner.training.recipe import Recipe
 
 _PICTURES_FOR_PROTOTYPES = 12_000
@@ -48,8 +51,14 @@ def first_model(
         skips_last_cell=old.settings.skips_last_cell if old else encoder.spec == CLIP,
         members=recipe.model.members,
     )
+    build, captions = partial(build_decoder, recipe.arch, settings), corpus.captions
+    # For each word: its logits and their gradient, the recurrent layer, and attention's terms.
+    places = (encoder.spec.size // 32) ** 2 * (recipe.arch not in ("show-tell", "mrnn"))
+    values = 2 * settings.words + settings.members * (settings.hidden + places * settings.attention)
+    length = min(habits.max_length, sum(len(x.split()) for x in captions) // len(captions))
+    require_memory(recipe, build, encoder, len(captions), length * values)
     torch.manual_seed(recipe.seed)
-    decoder = build_decoder(recipe.arch, settings)
+    decoder = build()
     if old:
         for member, before in zip(decoder.members, old.members, strict=True):
             _inherit(member, before)

@@ -12,6 +12,7 @@ from captioner.captioning.rules import Rules
 from captioner.captioning.search import Sentence, beam_search, sample
 from captioner.data.model_file import ModelFile
 from captioner.data.tokenizer import tokenize
+from captioner.evaluation.items import Item
 from captioner.models.decoder import Decoder, Tensors
 from captioner.runtime.decoder import DecoderRunner, Steps
 from captioner.runtime.encoder import Features
@@ -20,9 +21,9 @@ from captioner.runtime.word_losses import pad, word_losses
 from captioner.scoring.cider import Cider
 from captioner.training.batches import Inputs
 from captioner.training.captioning.base import CaptionObjective
-from captioner.training.corpus import Corpus, Item
-from captioner.training.objective import cut
-from captioner.training.recipe import Stage
+from captioner.training.corpus import Corpus
+from captioner.training.objective import batch_size, cut
+from captioner.training.stages import SelfCriticalStage, Stage
 
 _TEMPERATURE = 0.85  # of the drawn references
 
@@ -39,24 +40,26 @@ def _begin(decoder: Decoder, features: Tensors) -> Steps:
 class SelfCritical(CaptionObjective):
     """An example is one picture, for which several captions are written and rewarded by CIDEr-D."""
 
+    stage: SelfCriticalStage
+
     def __init__(self, model: ModelFile, inputs: Inputs, corpus: Corpus, stage: Stage) -> None:
         super().__init__(model, inputs, corpus, stage)
-        self._items = [
+        self.items = [
             item
             for item in corpus.train
-            if len(item.captions) >= stage.min_references
+            if len(item.captions) >= self.stage.min_references
             and not item.is_extra
-            and (item.picture is not None or stage.text_share)
+            and (item.picture is not None or self.stage.text_share)
         ]
         self._rules = Rules(model.vocabulary, model.header.habits)
 
     @cached_property
     def _cider(self) -> Cider:
-        return Cider([list(map(_reward_tokens, item.captions)) for item in self._items])
+        return Cider([list(map(_reward_tokens, item.captions)) for item in self.items])
 
     @cached_property
     def _mean_references(self) -> float:
-        return fmean(len(item.captions) for item in self._items)
+        return fmean(len(item.captions) for item in self.items)
 
     @cached_property
     def _teacher(self) -> Decoder:
@@ -66,21 +69,25 @@ class SelfCritical(CaptionObjective):
             return load_decoder(self.model).to(self.network.device)
 
     def obstacle(self) -> str | None:
-        if len(self._items) < 2:  # CIDEr-D's weights need a corpus
+        if len(self.items) < 2:  # CIDEr-D's weights need a corpus
             return f"it needs pictures with {self.stage.min_references} or more captions"
         return None
+
+    def has_diverged(self, epoch: dict[str, float], first: dict[str, float]) -> bool:
+        """A rising loss alone is usual here, since the reward sharpens the model."""
+        return epoch["val_loss"] > 2 * self.guessing_loss and epoch["reward"] < first["reward"] / 2
 
     def train(self, mode: bool = True) -> "SelfCritical":
         """Captions are always written without dropout: see `_losses`."""
         return super().train(False)
 
     def plan(self, epoch: int, random: np.random.Generator) -> list[Ints]:
-        size = self.batch_size(len(self._items))
-        batches = [b for kind in self.kinds(self._items, epoch, random) for b in cut(kind, size)]
+        size = batch_size(self.stage, len(self.items))
+        batches = [b for kind in self.kinds(epoch, random) for b in cut(kind, size)]
         return [batches[place] for place in random.permutation(len(batches))]
 
     def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
-        items = [self._items[example] for example in examples]
+        items = [self.items[example] for example in examples]
         clear = self.inputs(items, seeds)
         seen = self.obscured(clear, seeds)
         candidates = self._candidates(seen, seeds)

@@ -7,15 +7,16 @@ a zebra does. With few pairs or none, the map falls back on the identity and the
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import median_low
 
 import numpy as np
 import torch
 from torch.nn import functional
 
+from captioner.evaluation.items import Item, with_pictures
 from captioner.features.cache import FeatureCache
 from captioner.features.text import TextCache
-from captioner.training.corpus import Item, with_pictures
 
 _MOST_PAIRS = 12_000
 _NEIGHBOURS = 50
@@ -69,7 +70,7 @@ def pairs_for(items: Sequence[Item], train: Sequence[Item]) -> list[Item]:
     """Pictures with as many captions as the text has, since a mean of five says more than one."""
     size = median_low(len(item.captions) for item in items)
     return [
-        Item(item.name, item.picture, item.key, item.captions[:size])
+        replace(item, captions=item.captions[:size])
         for item in with_pictures(train)
         if len(item.captions) >= size and not item.is_extra
     ][:_MOST_PAIRS]

@@ -12,6 +12,7 @@ from captioner.arrays import Ints
 from captioner.data.english import DANGLING_WORDS
 from captioner.data.tokenizer import tokenize
 from captioner.data.vocabulary import UNKNOWN
+from captioner.evaluation.items import Item
 from captioner.matching.snippets import cut_sentence, region_scores
 from captioner.matching.texts import embed_texts, padded, prompts
 from captioner.models.alignment import Alignment, max_margin_loss, sentence_scores
@@ -20,9 +21,9 @@ from captioner.runtime.encoder import Features
 from captioner.runtime.matcher import MatcherRunner
 from captioner.runtime.torch_graphs import mixed_precision
 from captioner.runtime.word_losses import PADDING, pad, word_losses
-from captioner.training.corpus import Item
 from captioner.training.matching.base import MatchingObjective, TextTable, chunks
-from captioner.training.objective import Validation, cut
+from captioner.training.objective import Validation, batch_size, cut
+from captioner.training.stages import MaxMarginStage, SnippetsStage
 
 _OPENERS = {"a", "an", "the"}
 
@@ -31,6 +32,7 @@ class MaxMargin(MatchingObjective):
     """Learns from captions alone: nothing says which region a word belongs to."""
 
     network: Alignment
+    stage: MaxMarginStage
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -79,6 +81,7 @@ class Snippets(MatchingObjective):
     """The decoder learns the snippets that the MRF gives each region. An example is a snippet."""
 
     network: Alignment
+    stage: SnippetsStage
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -87,7 +90,7 @@ class Snippets(MatchingObjective):
 
     def plan(self, epoch: int, random: np.random.Generator) -> list[Ints]:
         count = len(self._pairs("train")[1])
-        return cut(random.permutation(count), self.batch_size(count))
+        return cut(random.permutation(count), batch_size(self.stage, count))
 
     def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
         loss = self._loss("train", examples)

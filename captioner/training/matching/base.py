@@ -11,6 +11,7 @@ from torch import Tensor
 
 from captioner.arrays import Ints
 from captioner.data.model_file import ModelFile
+from captioner.evaluation.items import Item, with_pictures
 from captioner.evaluation.localization import localization_scores
 from captioner.evaluation.retrieval import matching_scores
 from captioner.matching.texts import ClipText, phrase_prompt
@@ -19,9 +20,9 @@ from captioner.runtime.encoder import Features
 from captioner.runtime.matcher import MatcherRunner, Regions
 from captioner.runtime.torch_matcher import load_matcher
 from captioner.training.batches import Inputs
-from captioner.training.corpus import Corpus, Item, with_pictures
-from captioner.training.objective import Objective, Validation, cut
-from captioner.training.recipe import Stage
+from captioner.training.corpus import Corpus
+from captioner.training.objective import Objective, Validation, batch_size, cut
+from captioner.training.stages import MatchingStage, Stage
 
 _CHUNK = 256
 # Ranking costs the square of a gallery's size, so validation averages over galleries of these.
@@ -45,6 +46,7 @@ class MatchingObjective(Objective):
     """An example is one picture, unless a subclass plans otherwise."""
 
     network: Matcher
+    stage: MatchingStage
 
     def __init__(
         self, model: ModelFile, inputs: Inputs, corpus: Corpus, stage: Stage, clip: ClipText
@@ -70,12 +72,12 @@ class MatchingObjective(Objective):
 
     def plan(self, epoch: int, random: np.random.Generator) -> list[Ints]:
         is_used = [not item.is_extra or epoch < self.stage.extra_epochs for item in self.items]
-        return cut(random.permutation(np.flatnonzero(is_used)), self.batch_size(len(self.items)))
+        return cut(
+            random.permutation(np.flatnonzero(is_used)), batch_size(self.stage, len(self.items))
+        )
 
     def features(self, examples: Ints, seeds: list[int] | None = None) -> tuple[Tensor, Tensor]:
-        """Pictures with boxes are never cropped or flipped, since their boxes would not follow."""
-        items = [self.items[example] for example in examples]
-        grid, pooled = self.inputs(items, None if items[0].phrases else seeds)
+        grid, pooled = self.inputs([self.items[example] for example in examples], seeds)
         return grid, pooled
 
     @cached_property

@@ -21,6 +21,7 @@ from captioner.runtime.torch_matcher import MATCHERS
 from captioner.training.captioning.first_model import log_frequencies
 from captioner.training.captioning.language import learn_language
 from captioner.training.corpus import Corpus
+from captioner.training.memory import require_memory
 from captioner.training.recipe import Recipe
 
 _SAMPLE = 10_000
@@ -53,6 +54,7 @@ def first_matcher(
         dropout=sizes.dropout,
         decoder=asdict(decoder) if decoder else None,
     )
+    require_memory(recipe, lambda: MATCHERS[recipe.arch](settings), encoder, len(corpus.train), 0)
     torch.manual_seed(recipe.seed)
     matcher = MATCHERS[recipe.arch](settings)
     if encoder.spec.name == CLIP.name and settings.hidden:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 from torchvision.ops import box_iou
 
 from captioner.arrays import Ints
+from captioner.evaluation.items import Item
 from captioner.evaluation.localization import RIGHT_OVERLAP
 from captioner.models.two_branch import (
     TwoBranch,
@@ -18,9 +18,9 @@ from captioner.models.two_branch import (
     ranking_loss,
     structure_loss,
 )
-from captioner.training.corpus import Item
 from captioner.training.matching.base import MatchingObjective, chunks
 from captioner.training.objective import Validation, cut
+from captioner.training.stages import CcaStage, HardNegativesStage, RankingStage
 
 _WORST = 10
 
@@ -31,6 +31,7 @@ class Ranking(MatchingObjective):
     """Ranking in both directions within a batch, with the structure-preserving terms."""
 
     network: TwoBranch
+    stage: RankingStage
 
     def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
         features, pairs = self.pairs(examples, seeds)
@@ -96,6 +97,8 @@ class Ranking(MatchingObjective):
 class HardNegatives(Ranking):
     """The ranking terms alone, with each phrase's hardest wrong boxes in its own picture."""
 
+    stage: HardNegativesStage
+
     def usable(self, items: list[Item]) -> list[Item]:
         return super().usable(items) if self.locates else []
 
@@ -129,9 +132,8 @@ class HardNegatives(Ranking):
 class CanonicalCorrelation(Ranking):
     """Solved in one pass over the pairs, so that its epoch has no steps."""
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._is_solved = False
+    stage: CcaStage
+    _is_solved = False
 
     def plan(self, epoch: int, random: np.random.Generator) -> list[Ints]:
         return []

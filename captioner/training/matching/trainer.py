@@ -1,7 +1,5 @@
 """How a run trains a model that matches words to pictures."""
 
-from collections.abc import Sequence
-
 from captioner import __version__
 from captioner.data.model_file import ModelFile, Projection
 from captioner.errors import UsageError
@@ -10,15 +8,14 @@ from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.torch_matcher import load_matcher
 from captioner.scoring.report import Report, SystemReport
 from captioner.training.batches import Inputs
-from captioner.training.corpus import Corpus, Item
-from captioner.training.family import Family
 from captioner.training.matching.alignment import MaxMargin, Snippets
 from captioner.training.matching.base import MatchingObjective, measure
 from captioner.training.matching.boxes import Boxes
 from captioner.training.matching.first_model import first_matcher
 from captioner.training.matching.ranking import CanonicalCorrelation, HardNegatives, Ranking
 from captioner.training.objective import Objective
-from captioner.training.recipe import Stage
+from captioner.training.stages import Stage
+from captioner.training.trainer import Trainer
 
 _OBJECTIVES: dict[str, dict[str, type[MatchingObjective]]] = {
     "two-branch": {"boxes": Boxes, "ranking": Ranking, "hard-negatives": HardNegatives},
@@ -27,11 +24,12 @@ _OBJECTIVES: dict[str, dict[str, type[MatchingObjective]]] = {
 }
 
 
-class Matchers(Family):
-    def check(self, corpus: Corpus) -> None:
-        arch, sizes = self.recipe.arch, self.recipe.model
-        self._refuse_adaptive_settings()
-        self._check_objectives(list(_OBJECTIVES[arch]))
+class MatchingTrainer(Trainer):
+    def check(self) -> None:
+        arch, sizes, corpus = self.recipe.arch, self.recipe.model, self.corpus
+        if sizes.members > 1:
+            raise UsageError(f"members is for the adaptive and spatial models, not for {arch}.")
+        self._check_objectives(_OBJECTIVES[arch])
         if any(not item.picture for item in corpus.train + corpus.val):
             raise UsageError(f"The {arch} model cannot learn without pictures.")
         if sizes.joint > TEXT_WIDTH:
@@ -43,20 +41,16 @@ class Matchers(Family):
                 "name a folder in the Flickr30k Entities layout."
             )
 
-    def first_model(
-        self, corpus: Corpus, encoder: EncoderRunner, projection: Projection
-    ) -> ModelFile:
-        clip = self.supplies.texts.encode
-        return self.parent or first_matcher(self.recipe, corpus, encoder, projection, clip)
+    def first_model(self, encoder: EncoderRunner, projection: Projection) -> ModelFile:
+        clip = self.features.texts.encode
+        return self.parent or first_matcher(self.recipe, self.corpus, encoder, projection, clip)
 
-    def objective(
-        self, model: ModelFile, inputs: Inputs, corpus: Corpus, stage: Stage
-    ) -> Objective:
+    def objective(self, model: ModelFile, inputs: Inputs, stage: Stage) -> Objective:
         kind = _OBJECTIVES[self.recipe.arch][stage.objective]
-        return kind(model, inputs, corpus, stage, self.supplies.texts.encode)
+        return kind(model, inputs, self.corpus, stage, self.features.texts.encode)
 
-    def test(self, model: ModelFile, inputs: Inputs, items: Sequence[Item], device: str) -> Report:
-        matcher = load_matcher(model).to(device)
-        scores = measure(model, matcher, inputs, items, self.supplies.texts.encode)
+    def test(self, model: ModelFile, inputs: Inputs) -> Report:
+        matcher, items = load_matcher(model).to(self.world.device), self.corpus.test
+        scores = measure(model, matcher, inputs, items, self.features.texts.encode)
         signature = f"captioner:{__version__}|split:test|pictures:{len(items)}"
         return Report(signature, (SystemReport("test", scores),))

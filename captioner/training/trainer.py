@@ -1,0 +1,191 @@
+"""Takes a recipe through its stages. A subclass supplies what is particular to its models."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from captioner.data.encoders import CLIP, EncoderSpec
+from captioner.data.model_file import ModelFile, Projection
+from captioner.errors import UsageError
+from captioner.evaluation.items import with_pictures
+from captioner.features.cache import FeatureCache
+from captioner.features.projection import find_projection
+from captioner.outputs.score_tables import score_table
+from captioner.runtime.encoder import EncoderRunner
+from captioner.runtime.options import RuntimeOptions
+from captioner.runtime.torch_encoder import describe_encoder
+from captioner.scoring.report import Report
+from captioner.training.batches import Inputs
+from captioner.training.checkpoint import read_position
+from captioner.training.corpus import Corpus
+from captioner.training.distributed import World
+from captioner.training.loop import Loop, is_finished
+from captioner.training.objective import Objective
+from captioner.training.preparation import FeatureExtractor
+from captioner.training.recipe import Recipe
+from captioner.training.run_folder import RecipeOrigin, RunFolder
+from captioner.training.stages import CrossEntropyStage, Stage
+
+log = logging.getLogger(__name__)
+
+Outcome = tuple[int, dict[str, float]]  # the stage with the final model, and its validation scores
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    model: Path
+    before: dict[str, float] | None  # the validation scores of the model that it started from
+    validation: dict[str, float]
+    test: Report | None
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {"model": str(self.model), "test": self.test and self.test.as_json()}
+
+    def as_text(self) -> str:
+        lines = [
+            f"{label}: " + ", ".join(f"{k} {v:.3f}" for k, v in scores.items())
+            for label, scores in [
+                ("Validation before", self.before),
+                ("Validation", self.validation),
+            ]
+            if scores
+        ]
+        tables = [score_table(self.test)] if self.test else []
+        return "\n".join([*lines, *tables, f"Model: {self.model}"])
+
+
+@dataclass
+class Trainer(ABC):
+    recipe: Recipe
+    corpus: Corpus
+    parent: ModelFile | None
+    folder: RunFolder
+    world: World
+    runtime: RuntimeOptions
+
+    def __post_init__(self) -> None:
+        self.features = FeatureExtractor(self.world, self.runtime)
+
+    @abstractmethod
+    def check(self) -> None:
+        """Refuse a recipe or data that the architecture cannot use, before any work is done."""
+
+    @abstractmethod
+    def first_model(self, encoder: EncoderRunner, projection: Projection) -> ModelFile: ...
+
+    def completed(self, first: ModelFile, cache: FeatureCache) -> ModelFile:
+        """The first model with whatever it still needs from the pictures' features."""
+        return first
+
+    @abstractmethod
+    def objective(self, model: ModelFile, inputs: Inputs, stage: Stage) -> Objective: ...
+
+    @abstractmethod
+    def test(self, model: ModelFile, inputs: Inputs) -> Report: ...
+
+    def run(self, origin: RecipeOrigin | None) -> TrainingResult:
+        _, validation = self._write_model(origin)
+        before = _scores(self.folder.history[0]) if self.parent else None
+        report = None
+        if items := with_pictures(self.corpus.test):
+            model = ModelFile.load(self.folder.model)
+            inputs = self.features.inputs(model, Corpus([], [], items), CrossEntropyStage())
+            report = self.test(model, inputs) if self.world.is_main else None
+        return TrainingResult(self.folder.model, before, validation, report)
+
+    def _check_objectives(self, known: Collection[str]) -> None:
+        for stage in self.recipe.stages:
+            if stage.objective not in known:
+                raise UsageError(
+                    f"The {self.recipe.arch} model cannot train by {stage.objective}. "
+                    f"Its objectives are {', '.join(known)}."
+                )
+
+    def _write_model(self, origin: RecipeOrigin | None) -> Outcome:
+        self.check()
+        if self.world.is_main:
+            self.folder.claim(self.recipe, origin, self.corpus, self.parent)
+        last, validation = self._train()
+        if self.world.is_main:
+            ModelFile.load(self.folder.best(last)).save(self.folder.model)
+        self.world.barrier()
+        return last, validation
+
+    def _train(self) -> Outcome:
+        self._prepare()
+        last, validation = 0, {}
+        for number, stage in enumerate(self.recipe.stages, 1):
+            if stage.epochs and (scores := self._run_stage(number, stage, last)):
+                last, validation = number, scores
+        if not last:
+            raise UsageError("No stage of the recipe can use this data.")
+        if self.world.is_main:
+            self.folder.write_metrics()
+        return last, validation
+
+    def _encoder_spec(self) -> EncoderSpec:
+        wanted = self.recipe.encoder
+        if self.parent:
+            return self.parent.header.encoder
+        if wanted.name == CLIP.name:
+            return replace(CLIP, size=wanted.size)
+        return describe_encoder(wanted.name, wanted.size, self.runtime.encoder_folder)
+
+    def _prepare(self) -> None:
+        """Encode the pictures, leave out the unreadable ones, and make the first model."""
+        corpus, first = self.corpus, self.folder.best(0)
+        source = ModelFile.load(first) if first.exists() else self.parent
+        spec = source.header.encoder if source else self._encoder_spec()
+        tuned = source.part("encoder") if source else {}
+        encoder = EncoderRunner(spec, tuned, self.world.device, self.runtime)
+        self.world.barrier()
+        if self.world.is_main and not first.exists():
+            pictures = [item.picture for item in corpus.train if item.picture is not None]
+            channels, key = self.recipe.encoder.channels, corpus.summary()["train"]
+            projection = (
+                source.projection if source else find_projection(encoder, channels, pictures, key)
+            )
+            self.first_model(encoder, projection).save(first, exact=True)
+        self.world.barrier()
+        model = ModelFile.load(first)
+        cache = FeatureCache(encoder, model.projection)
+        items = corpus.train + corpus.val + corpus.test
+        self.corpus = corpus.without(self.features.encode(cache, items))
+        if self.world.is_main:
+            completed = self.completed(model, cache)
+            if completed is not model:
+                completed.save(first, exact=True)
+        self.world.barrier()
+        counts = (f"{len(with_pictures(x)):,}" for x in vars(self.corpus).values())
+        log.info("Pictures: %s to train, %s to validate, %s to test.", *counts)
+
+    def _objective_after(self, stage: Stage, after: int) -> Objective:
+        model = ModelFile.load(self.folder.best(after))
+        return self.objective(model, self.features.inputs(model, self.corpus, stage), stage)
+
+    def _run_stage(self, number: int, stage: Stage, after: int) -> dict[str, float] | None:
+        """Train on from the best model of the stage `after`; return the best epoch's scores."""
+        origin = ModelFile.load(self.folder.best(after)).digest
+        position = read_position(self.folder.checkpoint(number), origin)
+        self.folder.histories[number] = position.history
+        if not is_finished(position, stage.epochs, stage.patience):
+            objective = self._objective_after(stage, after)
+            if reason := objective.obstacle():
+                log.info("Stage %d is skipped: %s.", number, reason)
+                return None
+            seed, is_exact = self.recipe.seed, self.runtime.precision == "float32"
+            loop = Loop(objective, number, position, self.folder, self.world, seed, is_exact)
+            loop.run(is_trained=bool(after or self.parent))
+            self.world.barrier()
+        return next(_scores(row) for row in position.history if row["epoch"] == position.best_epoch)
+
+
+def _scores(row: dict[str, float]) -> dict[str, float]:
+    return {
+        k: v for k, v in row.items() if k not in ("stage", "epoch", "seconds", "loss", "reward")
+    }
