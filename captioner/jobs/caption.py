@@ -17,6 +17,7 @@ from captioner.data.model_file import ModelSource
 from captioner.data.pictures import PictureError
 from captioner.errors import CaptionerError, UsageError
 from captioner.files import AnyPath
+from captioner.labels.sidecars import SidecarKind, Sidecars
 from captioner.output_checks import check_target
 from captioner.outputs.results import (
     Captioned,
@@ -24,7 +25,6 @@ from captioner.outputs.results import (
     Existing,
     Settings,
 )
-from captioner.outputs.sidecars import SidecarKind, Sidecars
 from captioner.runtime.options import Device, Precision
 from captioner.terminal import printable
 
@@ -83,8 +83,8 @@ def caption_files(
     with ExitStack() as stack:
         destinations: list[Destination] = []
         if output is not None:
-            from captioner.outputs.caption_file import CaptionFile
-            from captioner.outputs.journal import open_journal
+            from captioner.labels.journal import open_journal
+            from captioner.labels.output_file import CaptionFile
 
             path = Path(output)
             journal = stack.enter_context(open_journal(path))
@@ -138,7 +138,7 @@ def _check_request(
     except UnicodeEncodeError as error:
         raise UsageError("The prefix, suffix and beginning must be valid UTF-8.") from error
     if output is not None:
-        from captioner.outputs.caption_file import OUTPUT_SUFFIXES
+        from captioner.labels.output_file import OUTPUT_SUFFIXES
 
         check_target(Path(output), OUTPUT_SUFFIXES)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from captioner.data.annotations import Entry, read_annotations
 from captioner.data.spreadsheet import protect
 from captioner.errors import CaptionerError
-from captioner.outputs.caption_tables import TABLE_SUFFIXES, text_key, write_table
+from captioner.labels.table_formats import TABLE_SUFFIXES, text_key, write_table
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 CLEAN = [

@@ -13,9 +13,9 @@ from captioner.data.encoders import file_sha256
 from captioner.data.picture_ids import coco_id
 from captioner.errors import CaptionerError
 from captioner.files import atomic_path
-from captioner.outputs import caption_tables as tables
+from captioner.labels import table_formats as tables
+from captioner.labels.journal import Journal, Row
 from captioner.outputs.gallery import Tile, check_gallery, gallery_pages, thumbnail, write_gallery
-from captioner.outputs.journal import Journal, Row
 from captioner.outputs.relative_names import RelativeNames
 from captioner.outputs.results import Captioned, Existing, Settings, combine, stamp
 from captioner.scoring.wording import counted

@@ -8,7 +8,7 @@ import pytest
 from pycocotools.coco import COCO
 
 from captioner.data.annotations import read_annotations
-from captioner.outputs.journal import open_journal
+from captioner.labels.journal import open_journal
 from tests.outputs import fake_captioner
 from tests.outputs.fake_captioner import paint, read
 
