@@ -1,7 +1,7 @@
 """Compares stored settings with today's, so that stored work outlives new fields."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import asdict, is_dataclass
+from dataclasses import asdict
 from typing import Any
 
 import msgspec
@@ -19,8 +19,9 @@ def differences(stored: Any, current: Any, *, ignore: Collection[str] = ()) -> l
     except msgspec.ValidationError as error:
         raise CaptionerError(f"The stored settings cannot be read: {error}") from error
     # msgspec would leave out a dataclass's fields that it has filled with their defaults.
-    plain = (msgspec.to_builtins(asdict(x) if is_dataclass(x) else x) for x in (before, current))
-    return list(_differences(next(plain), next(plain), "", ignore))
+    if hasattr(current, "__dataclass_fields__"):
+        before, current = asdict(before), asdict(current)
+    return list(_differences(msgspec.to_builtins(before), msgspec.to_builtins(current), "", ignore))
 
 
 def _differences(before: Any, now: Any, name: str, ignore: Collection[str]) -> Iterator[str]:

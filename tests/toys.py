@@ -5,9 +5,12 @@ import random
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from PIL import Image, ImageDraw
 
+from captioner import CaptionerError
+from captioner.data.encoders import CLIP
 from captioner.models.architectures import build_decoder
 from captioner.models.decoder import DecoderSettings
 from captioner.runtime.encoder import Features
@@ -74,3 +77,13 @@ def random_decoder(arch="adaptive", words=6, seed=0, members=1):
 def random_features(pictures, seed=0):
     chance = np.random.default_rng(seed)
     return Features(*(chance.standard_normal((pictures, *s), np.float32) for s in [(4, 7), (9,)]))
+
+
+def require_encoder(entry):
+    """Mirrors of the hub do not all have the large encoder."""
+    try:
+        entry.download(text=True)
+    except CaptionerError as error:
+        if "Cannot download" not in str(error) or entry is CLIP:
+            raise
+        pytest.skip(str(error))

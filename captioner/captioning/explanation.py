@@ -18,7 +18,7 @@ from captioner.data.vocabulary import UNKNOWN, Vocabulary
 from captioner.errors import UsageError
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.encoder import EncoderRunner
-from captioner.runtime.options import Device, Precision, RuntimeOptions, choose_device
+from captioner.runtime.options import Device, Precision, RuntimeOptions
 
 MAX_WORDS = 100
 _SHOWN_SIDE = 480
@@ -61,10 +61,11 @@ def explain(
     writer = Writer(model, CaptionOptions(beam_size=beam_size))
     source = Path(picture) if isinstance(picture, str) else picture
     pixels = load_pixels(source, model.header.encoder.size)
-    runtime, chosen = RuntimeOptions(device, precision, encoder_folder), choose_device(device, 1)
+    runtime = RuntimeOptions(device, precision, encoder_folder)
+    chosen = runtime.choose_device(1)
     decoder = DecoderRunner.of_file(model, chosen)
     require_attention(model, decoder)
-    encoder = EncoderRunner(model.header.encoder, model.part("encoder"), chosen, runtime)
+    encoder = EncoderRunner.of_file(model, chosen, runtime)
     features = encoder.project(encoder.raw([pixels]), model.projection)
     if text is None:
         [[best]] = writer.write(decoder.begin(features), [pixels.data])

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +11,14 @@ from captioner.captioning.ensemble import together, translation
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.writer import Writer
 from captioner.data.model_file import ModelFile, ModelSource
+from captioner.data.picture_sources import picture_list
 from captioner.data.pictures import PictureError, PictureSource
 from captioner.errors import UsageError
-from captioner.features.stream import map_batches, map_readable
+from captioner.features.stream import map_pictures
+from captioner.files import AnyPath
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.encoder import EncoderRunner
-from captioner.runtime.options import Device, Precision, RuntimeOptions, choose_device
+from captioner.runtime.options import Device, Precision, RuntimeOptions
 
 _DEFAULTS = CaptionOptions()
 
@@ -39,7 +40,7 @@ class Captioner:
         *models: ModelSource,
         device: Device = "auto",
         precision: Precision = "auto",
-        encoder_folder: Path | None = None,
+        encoder_folder: AnyPath | None = None,
     ) -> None:
         self.models = [ModelFile.load(model) for model in models or ["default"]]
         if len({model.header.encoder.size for model in self.models}) > 1:
@@ -47,30 +48,26 @@ class Captioner:
         self._runtime = RuntimeOptions(device, precision, encoder_folder)
         self._engines: dict[str, _Engine] = {}
 
-    def caption(self, picture: PictureSource | str, options: CaptionOptions = _DEFAULTS) -> Caption:
-        """Caption one file or Pillow image. Raises PictureError if it cannot be read."""
+    def caption(self, picture: PictureSource, options: CaptionOptions = _DEFAULTS) -> Caption:
+        """Caption one picture. Raises PictureError if it cannot be read."""
         [result] = self.caption_all([picture], options)
         if isinstance(result, PictureError):
             raise result
         return result
 
     def caption_all(
-        self, pictures: Iterable[PictureSource | str], options: CaptionOptions = _DEFAULTS
+        self, pictures: PictureSource | Iterable[PictureSource], options: CaptionOptions = _DEFAULTS
     ) -> Iterator[Caption | PictureError]:
         """One result for each picture, in order, as they are made. A bad file stops nothing."""
-        sources = [Path(picture) if isinstance(picture, str) else picture for picture in pictures]
+        sources = picture_list(pictures)
         if not sources:
             return iter(())
-        device = choose_device(self._runtime.device, len(sources))
+        device = self._runtime.choose_device(len(sources))
         if device not in self._engines:
             self._engines[device] = _Engine(self.models, device, self._runtime)
         engine, writer = self._engines[device], Writer(self.models[0], options)
         size = self.models[0].header.encoder.size
-
-        def work(batch: Sequence[PictureSource]) -> list[Caption | PictureError]:
-            return map_readable(lambda pixels: engine.caption(pixels, writer), batch, size)
-
-        return map_batches(work, sources, device)
+        return map_pictures(lambda pixels: engine.caption(pixels, writer), sources, size, device)
 
 
 class _Engine:
@@ -80,8 +77,8 @@ class _Engine:
         self._encoders: dict[str, EncoderRunner] = {}
         self._members = []
         for model in models:
-            encoder = EncoderRunner(model.header.encoder, model.part("encoder"), device, runtime)
-            self._encoders.setdefault(encoder.key, encoder).load()
+            encoder = EncoderRunner.of_file(model, device, runtime)
+            self._encoders.setdefault(encoder.key, encoder)
             self._members.append((model, encoder.key))
         self._decoders = [DecoderRunner.of_file(model, device) for model in models]
         self._translations = [translation(models[0].vocabulary, m.vocabulary) for m in models]

@@ -1,6 +1,6 @@
 """Captions for the parts of a picture, by the decoder that an alignment model holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from captioner.captioning.confidence import confidence
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.writer import Writer
 from captioner.data.model_file import ModelFile
+from captioner.data.picture_sources import picture_list
 from captioner.data.pictures import PictureError, PictureSource
 from captioner.errors import UsageError
 from captioner.features.stream import map_batches
@@ -17,7 +18,6 @@ from captioner.matching.boxes import Region, overlaps
 from captioner.matching.engine import Engine, Seen
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.encoder import Features
-from captioner.runtime.options import choose_device
 
 _PLAIN = CaptionOptions(plain=True)
 _SAME_THING = 0.1  # the overlap from which two boxes with one caption show one thing
@@ -29,7 +29,7 @@ class RegionCaptioner(Engine):
     job = "align"
 
     def caption(
-        self, picture: PictureSource | str, count: int, options: CaptionOptions = _PLAIN
+        self, picture: PictureSource, count: int, options: CaptionOptions = _PLAIN
     ) -> list[Region]:
         """The `count` likeliest regions, or fewer where the others only repeat them."""
         [result] = self.caption_all([picture], count, options)
@@ -38,15 +38,19 @@ class RegionCaptioner(Engine):
         return result
 
     def caption_all(
-        self, pictures: Sequence[PictureSource | str], count: int, options: CaptionOptions = _PLAIN
+        self,
+        pictures: PictureSource | Iterable[PictureSource],
+        count: int,
+        options: CaptionOptions = _PLAIN,
     ) -> Iterator[list[Region] | PictureError]:
         """One result for each picture, in order. A bad file stops nothing."""
         most = self.model.header.settings["regions"] - 1
         if not 1 <= count <= most:
             raise UsageError(f"The number of regions must be from 1 to {most}, not {count}.")
-        device = choose_device(self._runtime.device, len(pictures))
+        pictures = picture_list(pictures)
+        device = self._runtime.choose_device(len(pictures))
 
-        def work(picture: PictureSource | str) -> list[Region] | PictureError:
+        def work(picture: PictureSource) -> list[Region] | PictureError:
             try:
                 return self._distinct(self._look(picture, device), options)[:count]
             except PictureError as error:

@@ -48,19 +48,26 @@ def coco(as_json: bool, **options: Any) -> None:
 
 
 @download.command()
+@click.option(
+    "--model",
+    type=click.Choice(["default", "large"]),
+    default="default",
+    help="Whose encoder: CLIP's ResNet-50 (153 MB), or SigLIP (813 MB with its text tower).",
+)
 @click.option("--text", is_flag=True, help="Also the text tower (408 MB), for training and search.")
 @json_option
-def encoder(text: bool, as_json: bool) -> None:
-    """Fetch the CLIP encoder (153 MB), and print where its files are.
+def encoder(model: str, text: bool, as_json: bool) -> None:
+    """Fetch a shipped model's encoder, and print where its files are.
 
-    For another machine, copy them into one folder and name it with CAPTIONER_ENCODER.
+    For another machine, copy them into one folder and name it with CAPTIONER_ENCODER. To hold both
+    encoders, it takes the subfolders resnet50_clip.openai and siglip-base-patch16-224.
 
     \b
-    Example:
+    Examples:
       captioner download encoder --text
+      captioner download encoder --model large
     """
-    from captioner.data.encoders import CLIP, CLIP_TEXT_FILES, VISION_FILE, encoder_file
+    from captioner.data.encoders import SHIPPED_ENCODERS
 
-    files = {VISION_FILE: CLIP.sha256} | (CLIP_TEXT_FILES if text else {})
-    paths = [str(encoder_file(CLIP.name, name, sha256, None)) for name, sha256 in files.items()]
+    paths = list(map(str, SHIPPED_ENCODERS[model].download(text=text)))
     click.echo(json.dumps({"files": paths}) if as_json else "\n".join(paths))

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from captioner.cli.shared import json_option, model_option, runtime_options
+from captioner.cli.shared import complete_model, json_option, runtime_options
 
 
 @click.command()
@@ -18,7 +18,14 @@ from captioner.cli.shared import json_option, model_option, runtime_options
     help="Draw the figure in this .png, .svg or .pdf file.",
 )
 @click.option("--text", metavar="SENTENCE", help="Explain this, not the model's own caption.")
-@model_option
+@click.option(
+    "--model",
+    default="default",
+    type=click.Path(),
+    metavar="default|large|FILE",
+    shell_complete=complete_model,
+    help="A shipped model, or a file.",
+)
 @click.option("--beam-size", default=3, show_default=True, help="Sentences searched at once.")
 @runtime_options
 @json_option

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from captioner.cli.shared import json_option, runtime_options
+from captioner.cli.shared import complete_model, json_option, runtime_options
 
 log = logging.getLogger(__name__)
 
@@ -26,14 +26,14 @@ log = logging.getLogger(__name__)
     "--model",
     default="default",
     type=click.Path(),
-    metavar="FILE|clip",
-    help="Default: the shipped model. clip is CLIP as it was published.",
+    metavar="default|large|clip|FILE",
+    shell_complete=complete_model,
+    help="large is SigLIP, which ranks better and indexes slower. clip is CLIP as published.",
 )
+@click.option("--exclude", multiple=True, metavar="GLOB", help="Leave out files and folders.")
 @runtime_options
 @json_option
-def search(
-    folder: Path, query: str, top: int, output: Path | None, as_json: bool, **options: Any
-) -> None:
+def search(folder: Path, as_json: bool, **options: Any) -> None:
     """Find the pictures that fit a sentence, best first.
 
     Prints each picture's path and score. QUERY may be a picture file: then the results are the
@@ -46,26 +46,11 @@ def search(
       captioner search photos holiday/beach.jpg
       captioner search sentences.txt holiday/beach.jpg
     """
-    from captioner.matching.search import Searcher, as_query, read_sentences
-    from captioner.outputs import search_results
+    from captioner.jobs.search import search_files
 
-    wanted, problems = as_query(query), []
-    if output:
-        search_results.check_sheet(output)
-    if folder.is_dir():
-        found = Searcher(**options).search(folder, wanted, top)
-        results, problems = search_results.of_pictures(found.matches), found.problems
-    elif isinstance(wanted, Path):
-        matches = Searcher(**options).sentences(wanted, read_sentences(folder), top)
-        results = search_results.of_sentences(matches, wanted)
-    else:
-        raise click.UsageError(
-            f"{folder} is not a folder. To search sentences, QUERY is a picture."
-        )
+    results, problems = search_files(folder, **options)
     for problem in problems:
         log.error("%s", problem)
-    if output:
-        search_results.write_sheet(output, results, query)
     if as_json:
         click.echo(json.dumps([result.as_json() for result in results]))
     else:

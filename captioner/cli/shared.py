@@ -5,8 +5,15 @@ from pathlib import Path
 from typing import TypeVar
 
 import click
+from click.shell_completion import CompletionItem
 
 F = TypeVar("F", bound=Callable[..., object])
+
+
+def complete_model(_: click.Context, __: click.Parameter, typed: str) -> list[CompletionItem]:
+    names = [name for name in ("default", "large") if name.startswith(typed)]
+    return list(map(CompletionItem, names)) or [CompletionItem(typed, type="file")]
+
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

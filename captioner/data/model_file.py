@@ -19,9 +19,9 @@ from captioner.errors import CaptionerError
 from captioner.files import WEIGHTS, AnyPath, write_atomically
 
 FORMAT_VERSION = 1
-DEFAULT_MODEL = WEIGHTS / "default.safetensors"
 SHIPPED = {
-    name: WEIGHTS / f"{name}.safetensors" for name in ("default", "search", "locate", "align")
+    name: WEIGHTS / f"{name}.safetensors"
+    for name in ("default", "large", "search", "locate", "align")
 }
 # The captioners that shipped before files named their series. Stored work knows all by the first.
 _UNNAMED_DEFAULTS = ("7f599ae3bfad79c0ca33", "018f07dc2695296e0966", "17fe319b67690c016959")
@@ -89,7 +89,7 @@ class ModelFile:
         """Open a model file, the one in a run folder, or a shipped one by its name."""
         if isinstance(path, ModelFile):
             return path
-        if path == "default" or (path in SHIPPED and not Path(path).exists()):
+        if path == "default" or (path in SHIPPED and not holds_model(path)):
             path = SHIPPED[str(path)]
         path = Path(path)
         path = path / "model.safetensors" if path.is_dir() else path
@@ -179,6 +179,11 @@ class ModelFile:
 
 
 ModelSource = AnyPath | ModelFile
+
+
+def holds_model(path: AnyPath) -> bool:
+    """A folder of pictures named "large" must not hide the model of that name."""
+    return Path(path).is_file() or Path(path, "model.safetensors").is_file()
 
 
 def tensor_digest(tensors: Mapping[str, NDArray[Any]], preamble: bytes = b"") -> str:

@@ -82,7 +82,8 @@ def matcher_inputs(job: Job, split: Split) -> tuple[MatcherRunner, ClipText, Reg
     runner = MatcherRunner.of_module(load_matcher(job.models[0]).to(split.device), split.device)
     seen = split.map(lambda rows: zip(*runner.see(split.features(rows)), strict=True), "Matching")
     regions = Regions(*map(np.stack, zip(*seen, strict=True)))
-    return runner, TextCache(split.device, job.runtime.encoder_folder).encode, regions
+    tower = job.models[0].header.encoder.text_entry
+    return runner, TextCache(tower, split.device, job.runtime.encoder_folder).encode, regions
 
 
 def matching_scores(

@@ -15,7 +15,7 @@ from captioner.features.cache import FeatureCache
 from captioner.features.stream import map_batches
 from captioner.progress import progress
 from captioner.runtime.encoder import EncoderRunner, Features
-from captioner.runtime.options import RuntimeOptions, choose_device
+from captioner.runtime.options import RuntimeOptions
 
 R = TypeVar("R")
 
@@ -68,11 +68,11 @@ def load_split(
 
     items = usable_items(examples)
     pairs = [(item.key, item.picture) for item in items if item.picture is not None]
-    device = choose_device(runtime.device, len(items))
+    device = runtime.choose_device(len(items))
     caches = []
     failed: dict[bytes, PictureError] = {}
     for model in models:
-        encoder = EncoderRunner(model.header.encoder, model.part("encoder"), device, runtime)
+        encoder = EncoderRunner.of_file(model, device, runtime)
         caches.append(FeatureCache(encoder, model.projection))
         failed |= caches[-1].fill(pairs)
     kept = without_unreadable(items, failed)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -14,17 +15,26 @@ from captioner.runtime.options import cpu_cores
 T = TypeVar("T")
 R = TypeVar("R")
 
-# More threads than this would mostly wait for Python's lock, or for the one GPU.
-_MOST_THREADS = {"cpu": 32}
-_BATCH = {"cpu": 16}
+Pixels = list[NDArray[np.uint8]]  # each [size, size, 3]
+_Loaded = NDArray[np.uint8] | PictureError
+
+_MOST_THREADS = 32  # more would mostly wait for Python's lock
+_CPU_BATCH, _GPU_BATCH = 16, 32
 
 
 def map_batches(
     work: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T], device: str
 ) -> Iterator[R]:
-    """Apply `work` to batches of `items`, a thread a core, so one loads as another infers."""
-    threads = min(cpu_cores(), _MOST_THREADS.get(device, 8))
-    size = max(1, min(_BATCH.get(device, 32), len(items) // threads))
+    """Apply `work` to batches of `items`: a thread a core, but on a GPU the caller's thread only.
+
+    Torch aborts if several threads use Apple's GPU.
+    """
+    if device != "cpu":
+        for start in range(0, len(items), _GPU_BATCH):
+            yield from work(items[start : start + _GPU_BATCH])
+        return
+    threads = min(cpu_cores(), _MOST_THREADS)
+    size = max(1, min(_CPU_BATCH, len(items) // threads))
     pending: deque[Future[Iterable[R]]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:
@@ -38,18 +48,25 @@ def map_batches(
         pool.shutdown(cancel_futures=True)
 
 
-def map_readable(
-    work: Callable[[list[NDArray[np.uint8]]], Iterable[R]],
-    sources: Sequence[PictureSource],
-    size: int,
-) -> list[R | PictureError]:
+def map_pictures(
+    work: Callable[[Pixels], Iterable[R]], sources: Sequence[PictureSource], size: int, device: str
+) -> Iterator[R | PictureError]:
     """Give `work` the pixels of the pictures that load. Each of the others yields its error."""
-    loaded: list[NDArray[np.uint8] | PictureError] = []
-    for source in sources:
+
+    def load(source: PictureSource) -> _Loaded:
         try:
-            loaded.append(load_pixels(source, size))
+            return load_pixels(source, size)
         except PictureError as error:
-            loaded.append(PictureError(source, error.cause))  # without the frames' pixels
-    readable = [pixels for pixels in loaded if not isinstance(pixels, PictureError)]
-    results = iter(work(readable) if readable else ())
-    return [item if isinstance(item, PictureError) else next(results) for item in loaded]
+            return PictureError(error.source, error.cause)  # without the frames' pixels
+
+    def finish(loaded: list[_Loaded]) -> list[R | PictureError]:
+        readable = [pixels for pixels in loaded if not isinstance(pixels, PictureError)]
+        results = iter(work(readable) if readable else ())
+        return [item if isinstance(item, PictureError) else next(results) for item in loaded]
+
+    if device == "cpu":
+        yield from map_batches(lambda batch: finish(list(map(load, batch))), sources, device)
+        return
+    ahead = map_batches(lambda batch: list(map(load, batch)), sources, "cpu")
+    while loaded := list(islice(ahead, _GPU_BATCH)):
+        yield from finish(loaded)

@@ -1,18 +1,18 @@
-"""CLIP's vectors for sentences: a few at once without torch, or many, computed once."""
+"""An encoder's vectors for sentences: a few at once without torch, or many, computed once."""
 
 import hashlib
 import shutil
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from captioner.arrays import Floats, Ints
-from captioner.cache import build_once, cache_folder, cache_key
-from captioner.data.encoders import CLIP, CLIP_TEXT_FILES, encoder_file
+from captioner.cache import cache_folder, cache_key, cached, source_key
+from captioner.data.encoders import CatalogueEntry
 from captioner.features.store import VectorStore
+from captioner.files import AnyPath
 from captioner.progress import progress
 from captioner.runtime.graphs import CompiledGraph
 
@@ -20,38 +20,35 @@ if TYPE_CHECKING:
     import onnx
     from tokenizers import Tokenizer
 
-    from captioner.models.text_tower import TextTower
+    from captioner.models.clip import ClipText
+    from captioner.models.siglip import SiglipText
 
-TEXT_WIDTH = 1024
-MOST_PIECES = 77
 _BATCH = 128
-_WEIGHTS, _PIECES = CLIP_TEXT_FILES
-_KEY = cache_key(CLIP_TEXT_FILES)
 
 
 class _Tower:
-    def __init__(self, encoder_folder: Path | None) -> None:
-        self._folder = encoder_folder
+    def __init__(self, entry: CatalogueEntry, encoder_folder: AnyPath | None) -> None:
+        assert entry.text
+        self._entry, self._folder, self.files = entry, encoder_folder, entry.text
 
-    def _file(self, name: str) -> Path:
-        return encoder_file(CLIP.name, name, CLIP_TEXT_FILES[name], self._folder)
+    def _module(self) -> "ClipText | SiglipText":
+        from captioner.runtime.torch_encoder import load_text_tower
 
-    def _module(self) -> "TextTower":
-        from safetensors.torch import load_file
-
-        from captioner.models.text_tower import TextTower
-
-        return TextTower(load_file(self._file(_WEIGHTS)))
+        return load_text_tower(self._entry, self._folder)
 
     @cached_property
     def _tokenizer(self) -> "Tokenizer":
         from tokenizers import Tokenizer
 
         # A copy beside the graphs spares a warm start the import of the hub's client.
-        copy = cache_folder("graphs") / f"word-pieces-{_KEY}.json"
-        build_once(copy, lambda path: shutil.copyfile(self._file(_PIECES), path))
-        tokenizer = Tokenizer.from_file(str(copy))
-        tokenizer.enable_truncation(MOST_PIECES)
+        tokenizer = cached(
+            cache_folder("graphs") / f"word-pieces-{cache_key(self.files)}.json",
+            lambda copy: shutil.copyfile(
+                self._entry.fetch(self.files.tokenizer, self._folder), copy
+            ),
+            lambda copy: Tokenizer.from_file(str(copy)),
+        )
+        tokenizer.enable_truncation(self.files.most_pieces)
         return tokenizer
 
     def _batches(self, sentences: Sequence[str]) -> Iterator[tuple[list[str], Ints]]:
@@ -63,13 +60,15 @@ class _Tower:
             progress(starts, label="Encoding text", unit="batches") if starts[1:] else starts
         ):
             texts = ordered[start : start + _BATCH]
-            numbers = np.zeros((len(texts), len(pieces[texts[-1]])), np.int64)
+            padding = self.files.padding
+            length = len(pieces[texts[-1]]) if padding is None else self.files.most_pieces
+            numbers = np.full((len(texts), length), padding or 0, np.int64)
             for row, text in zip(numbers, texts, strict=True):
                 row[: len(pieces[text])] = pieces[text]
             yield texts, numbers
 
     def pieces(self, text: str) -> list[int]:
-        """The word pieces between their two markers, cut at `MOST_PIECES`."""
+        """The word pieces with their markers, cut at the most that the tower reads."""
         numbers: list[int] = self._tokenizer.encode(text.encode(errors="replace").decode()).ids
         return numbers
 
@@ -78,7 +77,7 @@ class TextEncoder(_Tower):
     """For queries. It runs compiled, on the CPU, and keeps no record of them."""
 
     def encode(self, sentences: Sequence[str]) -> Floats:
-        """Unit vectors [sentences, 1024]."""
+        """Unit vectors [sentences, G]."""
         vectors: dict[str, Floats] = {}
         for texts, numbers in self._batches(sentences):
             vectors.update(zip(texts, self._graph(numbers)[0], strict=True))
@@ -92,20 +91,22 @@ class TextEncoder(_Tower):
             from captioner.runtime.torch_graphs import export
 
             tower = self._module()
-            tower.token_embedding.half()  # a fifth less to load for every query
-            return export(tower, [torch.ones(2, 5, dtype=torch.int64)], [[0, 1]])
+            tower.token_embedding.half()  # less to load for every query
+            example = torch.ones(2, self.files.most_pieces - (self.files.padding is None)).long()
+            return export(tower, [example], [[0, 1] if self.files.padding is None else [0]])
 
-        return CompiledGraph("text tower", _KEY, export_tower)
+        return CompiledGraph("text tower", cache_key(self.files), export_tower)
 
 
 class TextCache(_Tower):
-    def __init__(self, device: str, encoder_folder: Path | None) -> None:
-        super().__init__(encoder_folder)
+    def __init__(self, entry: CatalogueEntry, device: str, encoder_folder: AnyPath | None) -> None:
+        super().__init__(entry, encoder_folder)
+        key = cache_key(self.files, source_key(f"models/{self._entry.family}"))
         self._device = device
-        self._store = VectorStore(cache_folder("features") / f"text-{_KEY}.sqlite")
+        self._store = VectorStore(cache_folder("features") / f"text-{key}.sqlite")
 
     def fill(self, sentences: Sequence[str]) -> None:
-        missing = [text for text in dict.fromkeys(sentences) if _key(text) not in self._store]
+        missing = [text for text in dict.fromkeys(sentences) if not self._store.get(_key(text))]
         if not missing:
             return
         import torch
@@ -121,7 +122,7 @@ class TextCache(_Tower):
                 )
 
     def read(self, sentences: Sequence[str]) -> Floats:
-        """Unit vectors [sentences, 1024]."""
+        """Unit vectors [sentences, G]."""
         return self._store.vectors([_key(text) for text in sentences]).astype(np.float32)
 
     def encode(self, sentences: Sequence[str]) -> Floats:

@@ -1,9 +1,7 @@
 """What search, locate and align share: a model's way from pixels and texts to its joint space."""
 
 import logging
-import threading
 from collections.abc import Sequence
-from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -14,12 +12,13 @@ from captioner.arrays import Floats
 from captioner.data.model_file import ModelSource
 from captioner.data.pictures import PictureSource, load_picture
 from captioner.errors import UsageError
-from captioner.features.text import MOST_PIECES, TextCache, TextEncoder
+from captioner.features.text import TextCache, TextEncoder
+from captioner.files import AnyPath
 from captioner.matching.loading import Job, check_job, open_model
 from captioner.matching.texts import WORD, Parts, embed_texts
 from captioner.runtime.encoder import EncoderRunner, Features
 from captioner.runtime.matcher import MatcherRunner
-from captioner.runtime.options import Device, Precision, RuntimeOptions, choose_device
+from captioner.runtime.options import Device, Precision, RuntimeOptions
 
 log = logging.getLogger(__name__)
 
@@ -44,38 +43,41 @@ class Engine:
         *,
         device: Device = "auto",
         precision: Precision = "auto",
-        encoder_folder: Path | None = None,
+        encoder_folder: AnyPath | None = None,
     ) -> None:
         self.model = open_model(model, self.job, encoder_folder)
         check_job(self.model, self.job)
         self._runtime = RuntimeOptions(device, precision, encoder_folder)
         self._runner = MatcherRunner.of_file(self.model)
-        self._text = TextEncoder(encoder_folder)
+        self._text = TextEncoder(self.model.header.encoder.text_entry, encoder_folder)
         self._encoders: dict[str, EncoderRunner] = {}
-        self._loading = threading.Lock()
+
+    def _encoder(self, device: str) -> EncoderRunner:
+        if device not in self._encoders:
+            runner = EncoderRunner.of_file(self.model, device, self._runtime)
+            self._encoders.setdefault(device, runner)  # another thread may have been first
+        return self._encoders[device]
 
     def _features(self, pixels: Sequence[NDArray[np.uint8]], device: str) -> Features:
-        with self._loading:
-            if device not in self._encoders:
-                tuned = self.model.part("encoder")
-                encoder = EncoderRunner(self.model.header.encoder, tuned, device, self._runtime)
-                encoder.load()
-                self._encoders[device] = encoder
-        encoder = self._encoders[device]
+        encoder = self._encoder(device)
         return encoder.project(encoder.raw(pixels), self.model.projection)
 
     def _look(self, source: PictureSource | str, device: str | None = None) -> Seen:
         side = self.model.header.encoder.size
-        picture = load_picture(Path(source) if isinstance(source, str) else source, side)
+        picture = load_picture(source, side)
         pixels = np.asarray(picture.image.resize((side, side), Image.Resampling.BICUBIC))
-        features = self._features([pixels], device or choose_device(self._runtime.device, 1))
+        features = self._features([pixels], device or self._runtime.choose_device(1))
         [boxes], [vectors] = self._runner.see(features)
         return Seen(boxes, vectors, picture.full_size)
 
     def _read(self, texts: Sequence[str]) -> Parts:
         if len(texts) < _TEXTS_THAT_REPAY_TORCH:
             return embed_texts(self._runner, self._text.encode, texts)
-        cache = TextCache(choose_device(self._runtime.device), self._runtime.encoder_folder)
+        cache = TextCache(
+            self.model.header.encoder.text_entry,
+            self._runtime.choose_device(),
+            self._runtime.encoder_folder,
+        )
         return embed_texts(self._runner, cache.encode, texts)
 
     def _read_query(self, text: str) -> Floats:
@@ -84,8 +86,11 @@ class Engine:
             raise UsageError(f"The text is over the limit of {_LONGEST_QUERY:,} characters.")
         if not (WORD.search(text) if self._runner.by_word else text.strip()):
             raise UsageError("The text has no words.")
-        if not self._runner.by_word and len(self._text.pieces(text)) == MOST_PIECES:
-            log.warning("Only the text's first %d word pieces are read.", MOST_PIECES - 2)
+        most = self._text.files.most_pieces
+        if not self._runner.by_word and len(self._text.pieces(text)) == most:
+            log.warning(
+                "Only the text's first %d word pieces are read.", most - len(self._text.pieces(""))
+            )
         return self._read([text]).vectors
 
 

@@ -7,37 +7,33 @@ or a copy costs no second encoding. Each folder also has a snapshot, which a que
 # Over 100,000 files, os is several times as fast as pathlib.
 # ruff: noqa: PTH116, PTH118
 
-import hashlib
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from captioner.arrays import Floats, Ints
-from captioner.cache import cache_folder, cache_key
+from captioner.cache import cache_folder, cache_key, is_sound, store
 from captioner.data.folders import by_suffix, scan_pictures
+from captioner.data.listing import PictureFile
 from captioner.data.pictures import PictureError
+from captioner.features.cache import content_keys, encode_missing
 from captioner.features.store import VectorStore
-from captioner.features.stream import map_batches
-from captioner.files import atomic_path
-from captioner.progress import progress
 
 log = logging.getLogger(__name__)
 
 # Fixed point: as small as half precision, more exact for unit vectors, and far faster to convert.
 _ONE = 32767
 _BLOCK = 128  # rows converted at once, which then stay in the CPU's cache
-_SAVE_EVERY = 256
 
 Levels = NDArray[np.int16]
-Embed = Callable[[Sequence[Path], str], list[Floats | PictureError]]  # on the device named
+Embed = Callable[[Sequence[PictureFile]], Iterable[Floats | PictureError]]
 
 
 @dataclass(frozen=True)
@@ -57,19 +53,21 @@ class Index:
 
 
 class Indexer:
-    def __init__(self, key: str, width: int, embed: Embed, device: Callable[[int], str]) -> None:
-        """`key` tells apart whatever changes the vectors. `device` chooses by the job's size."""
-        self._key, self._width, self._embed, self._device = key, width, embed, device
+    def __init__(self, key: str, width: int, embed: Embed) -> None:
+        """`key` tells apart whatever changes the vectors."""
+        self._key, self._width, self._embed = key, width, embed
 
-    def index(self, folder: Path) -> Index:
+    def index(self, folder: Path, exclude: Sequence[str] = ()) -> Index:
         root = os.path.join(os.path.realpath(folder), "")
-        scan = scan_pictures([root])
+        scan = scan_pictures([root], exclude=exclude)
         if scan.unsupported:
             log.warning(
                 "Left out, as their formats cannot be read: %s.", by_suffix(scan.unsupported)
             )
         names, stamps = [path[len(root) :] for path in scan.pictures], _stamps(scan.pictures)
-        snapshot = cache_folder("search") / f"{cache_key(self._key, root)}.safetensors"
+        snapshot = (
+            cache_folder("search") / f"{cache_key(self._key, root, tuple(exclude))}.safetensors"
+        )
         old_names, old_stamps, old_levels = self._read(snapshot)
 
         places = dict(zip(old_names, range(len(old_names)), strict=True))
@@ -92,47 +90,36 @@ class Indexer:
         order = [*kept.tolist(), *fresh]
         names = [names[place] for place in order]
         joined = np.frombuffer(os.fsencode("\0".join(names)), np.uint8)
-        with atomic_path(snapshot) as partial:
-            save_file({"names": joined, "stamps": stamps[order], "levels": levels}, partial)
+        parts: dict[str, Any] = {"names": joined, "stamps": stamps[order], "levels": levels}
+        store(snapshot, lambda path: save_file(parts, path), Path.stat)
         return Index(folder, names, levels, problems)
 
     def _read(self, snapshot: Path) -> tuple[list[str], Ints, Levels]:
-        try:
-            parts: dict[str, Any] = load_file(snapshot)
-            names = os.fsdecode(parts["names"].tobytes()).split("\0")[: len(parts["levels"])]
-            return names, parts["stamps"], parts["levels"]
-        except (OSError, SafetensorError, KeyError):  # absent or damaged: it is made again
+        if not is_sound(snapshot):
             return [], np.empty((0, 4), np.int64), np.empty((0, self._width), np.int16)
+        parts: dict[str, Any] = load_file(snapshot)
+        names = os.fsdecode(parts["names"].tobytes()).split("\0")[: len(parts["levels"])]
+        return names, parts["stamps"], parts["levels"]
 
     def _vectors(self, files: Sequence[Path]) -> list[bytes | PictureError]:
         if not files:
             return []
-        store = VectorStore(cache_folder("search") / f"{self._key}.sqlite")
-        device = self._device(len(files))
+        known = VectorStore(cache_folder("search") / f"{self._key}.sqlite")
+        keys = content_keys(files)
+        failed = encode_missing(
+            known,
+            {key: file for key, file in zip(keys, files, strict=True) if isinstance(key, bytes)},
+            lambda new: map(_as_levels, self._embed(new)),
+        )
 
-        def work(batch: Sequence[Path]) -> list[tuple[bytes | None, bytes | PictureError]]:
-            """Each file's vector, with its content's key if that is still to be stored."""
-            keys = [_content_key(file) for file in batch]
-            known = [store.get(key) if key else None for key in keys]
-            new = [file for file, levels in zip(batch, known, strict=True) if not levels]
-            made = map(_as_levels, self._embed(new, device))
-            return [(None, x) if x else (k, next(made)) for k, x in zip(keys, known, strict=True)]
+        def vector(key: bytes, file: Path) -> bytes | PictureError:
+            if key in failed:  # perhaps under the name of a copy
+                return PictureError(file, failed[key].cause)
+            return known.vectors([key]).tobytes()
 
-        vectors, unsaved = [], []
-        results = map_batches(work, files, device)
-        try:
-            for key, levels in progress(
-                results, label="Indexing", unit="pictures", total=len(files)
-            ):
-                vectors.append(levels)
-                if key and isinstance(levels, bytes):
-                    unsaved.append((key, levels))
-                if len(unsaved) == _SAVE_EVERY:
-                    store.put(unsaved)
-                    unsaved = []
-        finally:
-            store.put(unsaved)
-        return vectors
+        return [
+            vector(x, f) if isinstance(x, bytes) else x for x, f in zip(keys, files, strict=True)
+        ]
 
 
 def _stamps(paths: Sequence[str]) -> Ints:
@@ -148,14 +135,6 @@ def _stamps(paths: Sequence[str]) -> Ints:
         return np.array(numbers, np.int64).reshape(-1, 4)
     except OverflowError:  # some file systems have wider file numbers, or absurd dates
         return np.array([number % 2**63 for number in numbers]).reshape(-1, 4)
-
-
-def _content_key(file: Path) -> bytes | None:
-    try:
-        with file.open("rb") as content:
-            return hashlib.file_digest(content, "sha256").digest()[:16]
-    except OSError:
-        return None
 
 
 def _as_levels(vector: Floats | PictureError) -> bytes | PictureError:

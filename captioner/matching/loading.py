@@ -4,10 +4,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
 
-from captioner import __version__
-from captioner.cache import build_once, cache_folder, cache_key
-from captioner.data.model_file import SHIPPED, Habits, Header, ModelFile, ModelSource
+from captioner.cache import cached
+from captioner.data.model_file import SHIPPED, Habits, Header, ModelFile, ModelSource, holds_model
 from captioner.errors import UsageError
+from captioner.files import AnyPath
+from captioner.runtime.graphs import graph_entry
 from captioner.runtime.matcher import MATCHING_ARCHS
 
 Job = Literal["search", "locate", "align"]  # also the names of the shipped models
@@ -29,10 +30,12 @@ def job_of(model: ModelFile) -> Job | None:
     return "locate" if model.header.settings["regions"] > 1 else "search"
 
 
-def open_model(source: ModelSource, job: Job, encoder_folder: Path | None) -> ModelFile:
-    """A file, "default" for the shipped model of that job, or "clip" for CLIP as published."""
-    if source == UNTRAINED and job != "align" and not Path(UNTRAINED).exists():
+def open_model(source: ModelSource, job: Job, encoder_folder: AnyPath | None) -> ModelFile:
+    """A file, "default" for the job's shipped model, or "clip" or "large" for an encoder alone."""
+    if source == UNTRAINED and job != "align" and not holds_model(source):
         return _untrained(job, encoder_folder)
+    if source == "large" and job == "search" and not holds_model(source):
+        return _untrained(source, encoder_folder)
     return ModelFile.load(SHIPPED[job] if source == "default" else source)
 
 
@@ -44,14 +47,14 @@ def check_job(model: ModelFile, job: Job) -> None:
         )
 
 
-def _untrained(job: Job, encoder_folder: Path | None) -> ModelFile:
+def _untrained(name: str, encoder_folder: AnyPath | None) -> ModelFile:
     """Linear branches that only undo the projection. Regions take the shipped candidate boxes."""
-    shipped = ModelFile.load(SHIPPED[job])
+    shipped = ModelFile.load(SHIPPED[name])
 
     def build(path: Path) -> None:
-        from captioner.runtime.torch_matcher import plain_clip
+        from captioner.runtime.torch_matcher import untrained_matcher
 
-        matcher = plain_clip(shipped, encoder_folder)
+        matcher = untrained_matcher(shipped, encoder_folder)
         header = Header(
             arch="cca",
             settings=asdict(matcher.settings),
@@ -63,5 +66,4 @@ def _untrained(job: Job, encoder_folder: Path | None) -> ModelFile:
         model = ModelFile(header, {}).with_part("projection", shipped.projection._asdict())
         model.with_part("network", weights).save(path, exact=True)
 
-    name = f"clip-{cache_key(__version__, shipped.digest)}.safetensors"
-    return ModelFile.load(build_once(cache_folder("graphs") / name, build))
+    return cached(graph_entry("untrained.safetensors", shipped.digest), build, ModelFile.load)

@@ -1,20 +1,17 @@
-"""The CNN encoder, in two halves: pixels to a raw grid, and that grid to a decoder's features.
+"""An encoder, in two halves: pixels to a raw grid, and that grid to a decoder's features.
 
 Shapes: P pictures, C cells of the grid, R raw channels, D projected channels, G pooled channels.
 """
 
 from collections.abc import Sequence
 
-import timm
 import torch
-from timm.layers.attention_pool2d import AttentionPool2d
-from timm.layers.pos_embed import resample_abs_pos_embed
 from torch import Tensor, nn
 from torch.nn import functional
 
 
 class Trunk(nn.Module):
-    """The convolutions. Scaling the pixels is part of it, so no caller can do that differently."""
+    """The network. Scaling the pixels is part of it, so no caller can do that differently."""
 
     mean: Tensor
     std: Tensor
@@ -36,30 +33,26 @@ class Trunk(nn.Module):
         return grid.permute(0, 2, 3, 1)
 
 
-class ClipPool(nn.Module):
-    """CLIP's attention pool for its one query, at a thirtieth of the usual cost.
+class AttentionPool(nn.Module):
+    """Attention from one query to every cell, at a thirtieth of the usual cost.
 
     The query is folded into the key weights, and the cells are summed before the value projection.
     """
 
-    def __init__(self, pool: AttentionPool2d, side: int) -> None:
+    def __init__(
+        self, heads: int, key: Tensor, value: Tensor, value_bias: Tensor, output: nn.Linear
+    ) -> None:
+        """`key` and `value` are weights [R, R]."""
         super().__init__()
-        assert pool.q is not None
-        assert pool.k is not None
-        assert pool.v is not None
-        self.heads = pool.num_heads
-        self.query, self.output = pool.q, pool.proj
-        by_head = (self.heads, -1, pool.k.in_features)
-        self.key = nn.Parameter(pool.k.weight.detach().view(by_head) * pool.scale)
-        self.value = nn.Parameter(pool.v.weight.detach().view(by_head).mT.contiguous())
-        self.value_bias = pool.v.bias
-        positions = resample_abs_pos_embed(pool.pos_embed[None], [side, side], list(pool.feat_size))
-        self.positions = nn.Parameter(positions[0].detach())  # [1 + C, R]
+        self.heads, self.output = heads, output
+        by_head = (heads, -1, key.shape[1])
+        self.key = nn.Parameter(key.detach().view(by_head) * (len(key) // heads) ** -0.5)
+        self.value = nn.Parameter(value.detach().view(by_head).mT.contiguous())
+        self.value_bias = nn.Parameter(value_bias.detach())
 
-    def forward(self, cells: Tensor) -> Tensor:
-        """[P, C, R] to [P, G]."""
-        tokens = torch.cat([cells.mean(1, keepdim=True), cells], 1) + self.positions
-        query = self.query(tokens[:, 0]).unflatten(1, (self.heads, -1))  # [P, heads, width]
+    def attend(self, query: Tensor, tokens: Tensor) -> Tensor:
+        """[P or 1, R] and [P, C, R] to [P, G]."""
+        query = query.unflatten(1, (self.heads, -1))  # [P, heads, width]
         probe = (query.transpose(0, 1) @ self.key).transpose(0, 1)  # [P, heads, R]
         summed = (probe @ tokens.mT).softmax(-1) @ tokens  # [P, heads, R]
         values = (summed.transpose(0, 1) @ self.value).transpose(0, 1)  # [P, heads, width]
@@ -70,9 +63,9 @@ class ClipPool(nn.Module):
 class Head(nn.Module):
     """Pools and projects. The projection is an input, so one compiled graph serves every model."""
 
-    def __init__(self, pool: ClipPool | None) -> None:
+    def __init__(self, pool: AttentionPool | None, merged_cells: int) -> None:
         super().__init__()
-        self.pool = pool
+        self.pool, self.merged_cells = pool, merged_cells
 
     def forward(
         self, raw: Tensor, grid_mean: Tensor, grid_basis: Tensor, pooled_mean: Tensor, gain: Tensor
@@ -81,33 +74,18 @@ class Head(nn.Module):
         cells = raw.flatten(1, 2)
         pooled = self.pool(cells) if self.pool else cells.mean(1)
         unit = functional.normalize(pooled, dim=-1)
+        if self.merged_cells > 1:
+            cells = functional.avg_pool2d(raw.permute(0, 3, 1, 2), self.merged_cells).flatten(2).mT
         return (cells - grid_mean) @ grid_basis, (unit - pooled_mean) * gain
 
 
 class Encoder(nn.Module):
-    def __init__(
-        self,
-        name: str,
-        size: int,
-        mean: Sequence[float],
-        std: Sequence[float],
-        weights: dict[str, Tensor],
-    ) -> None:
-        """Build the timm model `name` on its published `weights`."""
+    def __init__(self, trunk: Trunk, head: Head, size: int, *, is_transformer: bool) -> None:
         super().__init__()
-        cnn = timm.create_model(name).eval()
-        cnn.load_state_dict(weights)
-        self.trunk = Trunk(cnn, mean, std)
-        self.raw_shape = self.trunk(torch.zeros(1, size, size, 3)).shape[1:]
-        pool = getattr(cnn, "head", None)
-        is_clip = isinstance(pool, AttentionPool2d)
-        self.head = Head(ClipPool(pool, self.raw_shape[0]) if is_clip else None)  # type: ignore[arg-type]
-        self.pooled_width: int = cnn.num_classes if is_clip else self.raw_shape[-1]  # type: ignore[assignment]
-        if is_clip:
-            cnn.head = nn.Identity()
-        else:
-            cnn.reset_classifier(0)  # type: ignore[operator]
+        self.trunk, self.head, self.is_transformer = trunk, head, is_transformer
         self.eval()
+        self.raw_shape = trunk(torch.zeros(1, size, size, 3)).shape[1:]
+        self.pooled_width = head.pool.output.out_features if head.pool else self.raw_shape[-1]
 
     def forward(self, pixels: Tensor, *projection: Tensor) -> tuple[Tensor, Tensor]:
         grid, pooled = self.head(self.trunk(pixels), *projection)

@@ -1,18 +1,18 @@
 """Runs the encoder. On the CPU that is two compiled graphs, and a warm start needs no torch."""
 
+import threading
 from collections.abc import Iterable, Mapping
-from functools import cache, cached_property
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from captioner.arrays import Floats, to_numpy
-from captioner.cache import cache_key
-from captioner.data.encoders import CLIP, EncoderSpec, file_sha256
-from captioner.data.model_file import Projection, tensor_digest
+from captioner.cache import cache_key, source_key
+from captioner.data.encoders import CATALOGUE, EncoderSpec, file_sha256
+from captioner.data.model_file import ModelFile, Projection, tensor_digest
 from captioner.errors import UsageError
-from captioner.files import WEIGHTS
 from captioner.runtime.graphs import CompiledGraph, Graph
 from captioner.runtime.options import RuntimeOptions
 
@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
     from captioner.models.encoder import Encoder
 
-_CALIBRATION = WEIGHTS / "resnet50_clip.int8.xz"
+# All that stands between a picture's file and its features.
+_SOURCES = ("data/pictures", "data/pictures/*", "models/encoder", "models/clip", "models/siglip")
+_INT8_SOURCES = ("runtime/int8/rewrite", "runtime/int8/transformer")
 
 
 class Features(NamedTuple):
@@ -41,20 +43,26 @@ class EncoderRunner:
     ) -> None:
         self.spec, self.device = spec, device
         self._tuned, self._folder = tuned, options.encoder_folder
-        is_calibrated = spec == CLIP and not tuned and device == "cpu"
-        if options.precision == "int8" and not is_calibrated:
+        self._loading = threading.Lock()
+        self._loaded: tuple[Graph, Graph] | None = None
+        calibration = None if tuned or device != "cpu" else spec.calibration
+        if options.precision == "int8" and not calibration:
+            names = " or ".join(x.name for x in CATALOGUE.values() if x.calibration)
             raise UsageError(
-                f"--precision int8 is for {CLIP.name} as published, at {CLIP.size} pixels, "
-                "on the CPU."
+                f"--precision int8 is for {names}, as published and at its own size, on the CPU."
             )
-        self.precision = "int8" if is_calibrated and options.precision != "float32" else "float32"
+        self._calibration = None if options.precision == "float32" else calibration
+        self.precision = "int8" if self._calibration else "float32"
         self.weights_key = cache_key(spec, tensor_digest(tuned))
-        rounding = file_sha256(_CALIBRATION) if self.precision == "int8" else self.precision
-        self.key = cache_key(self.weights_key, rounding)
+        rounding = self._calibration and (
+            file_sha256(self._calibration),
+            source_key(*_INT8_SOURCES),
+        )
+        self.key = cache_key(self.weights_key, source_key(*_SOURCES), rounding)
 
-    def load(self) -> None:
-        """Load the graphs now, before threads race to do it."""
-        _ = self._graphs
+    @staticmethod
+    def of_file(model: ModelFile, device: str, options: RuntimeOptions) -> "EncoderRunner":
+        return EncoderRunner(model.header.encoder, model.part("encoder"), device, options)
 
     def raw(self, pixels: Iterable[NDArray[np.uint8]]) -> Floats:
         """Pictures [size, size, 3] to raw grids [pictures, rows, columns, raw channels]."""
@@ -74,8 +82,13 @@ class EncoderRunner:
 
         return load_encoder(self.spec, self._folder, self._tuned)
 
-    @cached_property
+    @property
     def _graphs(self) -> tuple[Graph, Graph]:
+        with self._loading:
+            self._loaded = self._loaded or self._load()
+        return self._loaded
+
+    def _load(self) -> tuple[Graph, Graph]:
         module = cache(self.module)
         if self.device != "cpu":
             from captioner.runtime.torch_graphs import TorchGraph
@@ -84,13 +97,9 @@ class EncoderRunner:
             return TorchGraph(encoder.trunk, self.device), TorchGraph(encoder.head, self.device)
 
         def trunk() -> "onnx.ModelProto":
-            from captioner.runtime.int8.rewrite import quantize, read_calibration
             from captioner.runtime.torch_encoder import export_trunk
 
-            graph = export_trunk(module(), self.spec.size)
-            if self.precision == "int8":
-                return quantize(graph, read_calibration(_CALIBRATION))
-            return graph
+            return export_trunk(module(), self.spec.size, self._calibration)
 
         def head() -> "onnx.ModelProto":
             from captioner.runtime.torch_encoder import export_head

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from captioner import __version__
 from captioner.arrays import Array
-from captioner.cache import build_once, cache_folder, cache_key
+from captioner.cache import cache_folder, cache_key, cached, source_key
 
 if TYPE_CHECKING:
     import onnx
@@ -17,6 +18,18 @@ log = logging.getLogger(__name__)
 
 class Graph(Protocol):
     def __call__(self, *inputs: Array) -> Sequence[Array]: ...
+
+
+def graph_entry(name: str, key: str) -> Path:
+    """Where the cache keeps something made by these models' source and the installed exporter."""
+    stem, _, suffix = name.partition(".")
+    return cache_folder("graphs") / f"{stem}-{cache_key(key, _toolchain())}.{suffix}"
+
+
+@cache
+def _toolchain() -> str:
+    versions = [version(name) for name in ("torch", "timm", "onnxscript")]
+    return cache_key(versions, source_key("models/*", "runtime/**/*"))
 
 
 class CompiledGraph:
@@ -34,12 +47,14 @@ class CompiledGraph:
             log.info("Compiling the %s for this CPU, once.", name)
             path.write_bytes(export().SerializeToString())
 
-        file_name = f"{name.replace(' ', '-')}-{cache_key(__version__, key)}.onnx"
-        path = build_once(cache_folder("graphs") / file_name, build)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        self._session = cached(
+            graph_entry(f"{name.replace(' ', '-')}.onnx", key),
+            build,
+            lambda path: onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]),
+        )
         self._names = [value.name for value in self._session.get_inputs()]
 
     def __call__(self, *inputs: Array) -> Sequence[Array]:

@@ -1,8 +1,6 @@
 """A model file's matcher as a torch module, and its export."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from pathlib import Path
 
 import onnx
 import torch
@@ -10,6 +8,7 @@ from torch import Tensor, nn
 
 from captioner.data.model_file import ModelFile
 from captioner.errors import CaptionerError
+from captioner.files import AnyPath
 from captioner.models.alignment import Alignment
 from captioner.models.matcher import Matcher, MatcherSettings
 from captioner.models.two_branch import TwoBranch
@@ -32,17 +31,19 @@ def load_matcher(model: ModelFile) -> Matcher:
     return matcher.eval()
 
 
-def plain_clip(like: ModelFile, encoder_folder: Path | None) -> Matcher:
-    """CLIP's own similarity, for the pictures or the candidate boxes that the model `like` sees."""
-    trained, projection = load_matcher(like), like.projection
-    width = trained.settings.text
-    matcher = TwoBranch(replace(trained.settings, hidden=0, joint=width))
+def untrained_matcher(like: ModelFile, encoder_folder: AnyPath | None) -> Matcher:
+    """An encoder's own similarity, for the pictures or the candidate boxes that `like` sees."""
+    projection = like.projection
+    width = len(projection.pooled_mean)
+    side, regions = (like.header.settings.get(name, 1) for name in ("side", "regions"))
+    sizes = projection.grid_basis.shape[1], width, width, side, regions, width
+    matcher = TwoBranch(MatcherSettings(*sizes, hidden=0, dropout=0))
     matcher.text.start_from(torch.zeros(width), torch.eye(width))
-    if trained.settings.regions == 1:
+    if regions == 1:
         origin = torch.from_numpy(-projection.pooled_mean * projection.gain)
         matcher.picture.start_from(origin, torch.eye(width))
     else:
-        matcher.proposer = trained.proposer
+        matcher.proposer = load_matcher(like).proposer
         encoder = load_encoder(like.header.encoder, encoder_folder, {})
         matcher.picture.start_from(matcher.picture.centre, *cell_map(encoder, projection))
     return matcher

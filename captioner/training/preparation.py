@@ -1,9 +1,8 @@
 """Computes and caches the features that a run needs, with the work shared among its processes."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
-from captioner.data.encoders import CLIP
+from captioner.data.encoders import QUICK_TEXT, CatalogueEntry
 from captioner.data.model_file import ModelFile
 from captioner.data.pictures import PictureError
 from captioner.errors import UsageError
@@ -18,14 +17,15 @@ from captioner.training.corpus import Corpus
 from captioner.training.distributed import World
 from captioner.training.stages import CaptionStage, Stage
 
+_PAIRS_FOR_ANY_TOWER = 5000
+
 
 class FeatureExtractor:
     def __init__(self, world: World, runtime: RuntimeOptions) -> None:
         self._world, self._runtime = world, runtime
 
-    @cached_property
-    def texts(self) -> TextCache:
-        return TextCache(self._world.device, self._runtime.encoder_folder)
+    def texts(self, tower: CatalogueEntry) -> TextCache:
+        return TextCache(tower, self._world.device, self._runtime.encoder_folder)
 
     def encode(
         self, cache: FeatureCache, items: Sequence[Item], *, mirror: bool = False
@@ -39,28 +39,32 @@ class FeatureExtractor:
 
     def inputs(self, model: ModelFile, corpus: Corpus, stage: Stage) -> Inputs:
         """The features for one stage, from the encoder as earlier stages have left it."""
-        tuned = model.part("encoder")
         runtime = self._runtime
-        if tuned:  # the 8-bit calibration is for the published weights
+        if model.part("encoder"):  # the 8-bit calibration is for the published weights
             runtime = RuntimeOptions(runtime.device, "float32", runtime.encoder_folder)
-        encoder = EncoderRunner(model.header.encoder, tuned, self._world.device, runtime)
+        encoder = EncoderRunner.of_file(model, self._world.device, runtime)
         cache = FeatureCache(encoder, model.projection)
         is_tuning = stage.encoder_learning_rate > 0
         text = [item for item in corpus.train + corpus.val if item.picture is None]
-        if text and model.header.encoder != CLIP:
-            raise UsageError(f"Captions without pictures need the encoder {CLIP.name}.")
         if text or not is_tuning:
             self.encode(cache, corpus.train + corpus.val + corpus.test)
         if stage.flip and not is_tuning:
             self.encode(cache, corpus.train, mirror=True)
         uses_text = text and isinstance(stage, CaptionStage) and stage.text_share
-        stand_ins = self._stand_ins(text, corpus, cache) if uses_text else None
+        stand_ins = self._stand_ins(text, corpus, model, cache) if uses_text else None
         module = encoder.module() if is_tuning else None
         return Inputs(model, cache, stand_ins, module, self._world.device, flip=stage.flip)
 
-    def _stand_ins(self, text: list[Item], corpus: Corpus, cache: FeatureCache) -> StandIns:
-        sentences = [c for item in text + pairs_for(text, corpus.train) for c in item.captions]
-        self.texts.fill(self._world.shard(sentences))
+    def _stand_ins(
+        self, text: list[Item], corpus: Corpus, model: ModelFile, cache: FeatureCache
+    ) -> StandIns:
+        entry, pairs = model.header.encoder.entry, pairs_for(text, corpus.train)
+        if not (pairs or entry.text):
+            raise UsageError(f"{entry.name} reads no text, so captions need some pictures too.")
+        # With enough pairs to fit the map on, any tower will do.
+        tower = entry if entry.text and len(pairs) < _PAIRS_FOR_ANY_TOWER else QUICK_TEXT
+        texts, sentences = self.texts(tower), [c for item in text + pairs for c in item.captions]
+        texts.fill(self._world.shard(sentences))
         self._world.barrier()
-        self.texts.fill(sentences)
-        return StandIns(text, corpus.train, self.texts, cache)
+        texts.fill(sentences)
+        return StandIns(text, corpus.train, texts, cache, is_one_space=tower == entry)

@@ -17,7 +17,7 @@ from captioner.evaluation.items import DataSource
 from captioner.files import AnyPath
 from captioner.models.architectures import DECODERS
 from captioner.runtime.matcher import MATCHING_ARCHS
-from captioner.runtime.options import Device, Precision, RuntimeOptions, choose_device
+from captioner.runtime.options import Device, Precision, RuntimeOptions
 from captioner.training.captioning.trainer import CaptionTrainer
 from captioner.training.corpus import build_corpus
 from captioner.training.distributed import init_world
@@ -57,7 +57,8 @@ def train(
     paths, extras, folders = map(_listed, (data, extra, images))
     if len(folders) > len(paths + extras):
         raise UsageError("There are more folders of pictures than data sets.")
-    store, weights = (Path(x) if x else None for x in (data_folder, encoder_folder))
+    runtime = RuntimeOptions(device, precision, encoder_folder)
+    store = Path(data_folder) if data_folder else None
     sources = [
         DataSource(path, pictures, store, mirror, caption_key, image_key, exclude)
         for path, pictures in zip_longest(paths + extras, map(Path, folders))
@@ -68,7 +69,7 @@ def train(
     usual = options.usual(has_boxes=any(is_entities(Path(path)) for path in paths))
     settled, origin = options.settle(folder, usual)
     with (
-        init_world(choose_device(device)) as world,
+        init_world(runtime.choose_device()) as world,
         folder.locked() if world.is_main else nullcontext(),
     ):
         sets = [source.examples(limit) for source in sources]
@@ -84,7 +85,6 @@ def train(
             }
             corpus = corpus.with_phrases(phrases)
         trainer = MatchingTrainer if settled.arch in MATCHING_ARCHS else CaptionTrainer
-        runtime = RuntimeOptions(device, precision, weights)
         return trainer(settled, corpus, parent, folder, world, runtime).run(origin)
 
 

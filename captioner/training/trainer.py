@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
-from captioner.data.encoders import CLIP, EncoderSpec
+from captioner.data.encoders import EncoderSpec
 from captioner.data.model_file import ModelFile, Projection
 from captioner.errors import UsageError
 from captioner.evaluation.items import with_pictures
@@ -132,8 +130,6 @@ class Trainer(ABC):
         wanted = self.recipe.encoder
         if self.parent:
             return self.parent.header.encoder
-        if wanted.name == CLIP.name:
-            return replace(CLIP, size=wanted.size)
         return describe_encoder(wanted.name, wanted.size, self.runtime.encoder_folder)
 
     def _prepare(self) -> None:

@@ -3,7 +3,7 @@ import onnxruntime
 import torch
 from torch import nn
 
-from captioner.runtime.calibration import Calibrator
+from captioner.runtime.int8.calibrate import Calibrator
 from captioner.runtime.int8.rewrite import quantize
 from captioner.runtime.torch_graphs import export
 

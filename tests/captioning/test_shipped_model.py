@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from captioner import Captioner, CaptionOptions, PictureError, caption_files
-from captioner.data.model_file import DEFAULT_MODEL, ModelFile
+from captioner.data.model_file import SHIPPED, ModelFile
 from tests.toys import EXAMPLES
 
 SUBJECTS = {
@@ -34,7 +34,7 @@ def test_it_names_what_is_in_the_example_photos(precision):
 
 
 def test_it_is_at_most_25_megabytes():
-    assert DEFAULT_MODEL.stat().st_size <= 25_000_000
+    assert SHIPPED["default"].stat().st_size <= 25_000_000
 
 
 @pytest.mark.parametrize("options", [CaptionOptions(), CaptionOptions(sample=True, seed=3)])

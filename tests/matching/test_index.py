@@ -14,18 +14,17 @@ class Folder:
 
     def __init__(self, path):
         self.path, self.encoded = path, []
-        self.indexer = Indexer("key", 2, self.embed, lambda _: "cpu")
+        self.indexer = Indexer("key", 2, self.embed)
 
-    def embed(self, files, device):
-        self.encoded += [file.name for file in files]
-        if any(file.read_text() == "stop" for file in files):
-            raise KeyboardInterrupt
-        return [
-            np.array([np.cos(int(text)), np.sin(int(text))])
-            if (text := file.read_text()).isdigit()
-            else PictureError(file, "broken")
-            for file in files
-        ]
+    def embed(self, files):
+        for file in files:
+            self.encoded.append(file.name)
+            if (text := file.read_text()) == "stop":
+                raise KeyboardInterrupt
+            if text.isdigit():
+                yield np.array([np.cos(int(text)), np.sin(int(text))])
+            else:
+                yield PictureError(file, "broken")
 
     def write(self, **angles):
         for name, angle in angles.items():

@@ -1,7 +1,7 @@
 import torch
 from timm.layers import AttentionPool2d
 
-from captioner.models.encoder import ClipPool
+from captioner.models.clip import ClipPool
 
 
 def test_the_folded_pool_equals_timms():

@@ -56,7 +56,7 @@ def plan_rounding(
     def harm() -> Tensor:
         scales = {x: factors[name].exp() for x, name in family.items() if name in factors}
         total = sum(_activation_harm(surveys[x], scales[x], ranges[x].exp()) for x in ranges)
-        for layer in convolutions[1:]:
+        for layer in (x for x in convolutions if x.rounds_weights):
             (source, weight, _), [output] = layer.node.input, layer.node.output
             steps = (widest[output] * scales[source]).amax(1) / TOP_LEVEL  # [out]
             energy = (surveys[source].variance.mean(0) / scales[source] ** 2).sum()

@@ -1,4 +1,4 @@
-"""Rewrites the encoder's float graph for 8-bit kernels, from a calibration that ships with it.
+"""Rewrites a CNN's float graph for 8-bit kernels, from a calibration that ships with it.
 
 A calibration holds, under each convolution's name:
   .reads, .writes  a factor for each input and output channel, which evens out their ranges
@@ -32,6 +32,7 @@ class Layer:
 
     name: str
     node: onnx.NodeProto
+    rounds_weights: bool
     rounds_output: bool
 
 
@@ -47,7 +48,9 @@ def layers(graph: onnx.GraphProto) -> Iterator[Layer]:
             name = f"{names[node.input[0]]}.{node.op_type.lower()}"
         names[node.output[0]] = name
         # A ReLU is rounded in place of its input. The last one's output leaves in float.
-        yield Layer(name, node, readers[node.output[0]] != "Relu" and node is not body[-1])
+        rounds_output = readers[node.output[0]] != "Relu" and node is not body[-1]
+        # The first is small, and the network magnifies any error in the pixels that it reads.
+        yield Layer(name, node, node.op_type == "Conv" and node is not body[0], rounds_output)
 
 
 def rescale(weight: NDArray[Any], name: str, calibration: Calibration) -> NDArray[Any]:
@@ -101,8 +104,7 @@ def quantize(model: onnx.ModelProto, calibration: Calibration) -> onnx.ModelProt
     for node in graph.node:
         output = node.output[0]
         layer = by_output.get(output)
-        if layer and node.op_type == "Conv" and not steps:
-            # The first is small, and the network magnifies any error in the pixels that it reads.
+        if layer and node.op_type == "Conv" and not layer.rounds_weights:
             constants[node.input[1]] = rescale(constants[node.input[1]], layer.name, calibration)
             constants[node.input[2]] = calibration[f"{layer.name}.bias"]
         elif layer and node.op_type == "Conv":

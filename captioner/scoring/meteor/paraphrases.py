@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from captioner.cache import build_once, cache_folder
+from captioner.cache import CacheError, cache_folder, cache_key, cached, source_key
 from captioner.scoring.meteor.lexicon import data_file
 from captioner.scoring.ngrams import MULTIPLIER, Hashes, Integers, WordHashes, offsets_of
 
@@ -38,7 +38,8 @@ def table_checksum() -> str:
 
 @cache
 def paraphrases() -> Paraphrases:
-    packed = cached_index(data_file(_TABLE), f"paraphrases-1-{table_checksum()}.npy")
+    key = cache_key(table_checksum(), source_key("scoring/ngrams", "scoring/meteor/paraphrases"))
+    packed = cached_index(data_file(_TABLE), f"paraphrases-{key}.npy")
     hashes, offsets, targets = np.split(packed[2:], [2 * packed[0], 3 * packed[0] + 1])
     return Paraphrases(hashes.view(np.uint64), offsets, targets)
 
@@ -51,16 +52,10 @@ def cached_index(table: Path, name: str) -> NDArray[np.int32]:
             np.save(file, _index(table))
 
     try:
-        path = build_once(cache_folder("meteor") / name, write)
-        try:
-            return np.asarray(np.load(path, mmap_mode="r"))
-        except (ValueError, EOFError):  # cut short, as by a copy that was interrupted
-            path.unlink(missing_ok=True)
-            return np.asarray(np.load(build_once(path, write), mmap_mode="r"))
-    except OSError as error:
-        logger.warning(
-            "METEOR's index cannot be kept (%s). Set CAPTIONER_CACHE to a writable folder.", error
-        )
+        entry = cache_folder("meteor") / name
+        return np.asarray(cached(entry, write, lambda path: np.load(path, mmap_mode="r")))
+    except CacheError as error:
+        logger.warning("%s", error)
         return _index(table)
 
 

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from captioner.captioning.confidence import find_prototypes
-from captioner.data.encoders import CLIP
 from captioner.data.model_file import Header, ModelFile, Projection
 from captioner.data.vocabulary import END, Vocabulary
 from captioner.evaluation.items import with_pictures
@@ -48,7 +47,7 @@ def first_model(
         attention=recipe.model.attention,
         dropout=recipe.model.dropout,
         has_seen_grids=bool(with_pictures(corpus.train) or (old and old.settings.has_seen_grids)),
-        skips_last_cell=old.settings.skips_last_cell if old else encoder.spec == CLIP,
+        skips_last_cell=old.settings.skips_last_cell if old else encoder.spec.entry.masks_last_cell,
         members=recipe.model.members,
     )
     build, captions = partial(build_decoder, recipe.arch, settings), corpus.captions
@@ -66,7 +65,7 @@ def first_model(
         decoder.word_bias.copy_(log_frequencies(corpus, vocabulary))
         if recipe.model.word_vectors == "clip":
             prompts = [f"a photo of {word}" for word in vocabulary.words]
-            wants_cells = decoder.has_two_views and encoder.spec.name == CLIP.name
+            wants_cells = decoder.has_two_views and encoder.spec.entry.text
             cells = cell_map(encoder.module(), projection)[0] if wants_cells else None
             decoder.start_from_word_vectors(torch.from_numpy(texts.encode(prompts)), cells)
 

@@ -28,7 +28,13 @@ _CHUNK = 1024
 
 class StandIns:
     def __init__(
-        self, items: Sequence[Item], train: Sequence[Item], texts: TextCache, pictures: FeatureCache
+        self,
+        items: Sequence[Item],
+        train: Sequence[Item],
+        texts: TextCache,
+        pictures: FeatureCache,
+        *,
+        is_one_space: bool = True,
     ) -> None:
         """For the `items` without pictures, from the pairs among `train`."""
         pairs = pairs_for(items, train)
@@ -43,9 +49,8 @@ class StandIns:
             outputs = torch.from_numpy(np.concatenate(pooled)).float()
 
         prior = _PRIOR_PAIRS * torch.eye(text.shape[1])
-        mapping = torch.linalg.solve(
-            inputs.T @ inputs + prior, inputs.T @ outputs + _PRIOR_CORRELATION * prior
-        )
+        fall_back = _PRIOR_CORRELATION * prior if is_one_space else 0
+        mapping = torch.linalg.solve(inputs.T @ inputs + prior, inputs.T @ outputs + fall_back)
         trust = len(pairs) / (len(pairs) + _PRIOR_PAIRS)
         self._means: torch.Tensor = (text @ mapping).half()
         self._unexplained: torch.Tensor = trust**0.5 * (outputs - inputs @ mapping)  # [pairs, G]

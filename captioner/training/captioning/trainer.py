@@ -49,7 +49,7 @@ class CaptionTrainer(Trainer):
             raise UsageError("Members share one encoder. Tune it afterwards, with --from.")
 
     def first_model(self, encoder: EncoderRunner, projection: Projection) -> ModelFile:
-        texts, parent = self.features.texts, self.parent
+        texts, parent = self.features.texts(encoder.spec.text_entry), self.parent
         return first_model(self.recipe, self.corpus, encoder, projection, parent, texts)
 
     def completed(self, first: ModelFile, cache: FeatureCache) -> ModelFile:

@@ -5,10 +5,8 @@ from dataclasses import asdict
 import torch
 from torch import Tensor, nn
 
-from captioner.data.encoders import CLIP
 from captioner.data.model_file import SHIPPED, Habits, Header, ModelFile, Projection, tensor_digest
 from captioner.errors import UsageError
-from captioner.features.text import TEXT_WIDTH
 from captioner.matching.texts import ClipText, phrase_prompt, prompts
 from captioner.models.alignment import Alignment
 from captioner.models.decoder import DecoderSettings
@@ -38,6 +36,9 @@ def first_matcher(
         raise UsageError("An alignment model needs [model] regions of 2 or more.")
     if sizes.regions > most_regions(side):
         raise UsageError(f"[model] regions can be at most {most_regions(side)} on this grid.")
+    width = clip(["a"]).shape[1]
+    if sizes.joint > width:
+        raise UsageError(f"[model] joint can be at most {width}, the text's own width.")
     words, habits, decoder = (), Habits(max_length=1), None
     if by_word:
         vocabulary, habits = learn_language(corpus, recipe.text, None)
@@ -46,7 +47,7 @@ def first_matcher(
     settings = MatcherSettings(
         channels=channels,
         pooled=len(projection.pooled_mean),
-        text=TEXT_WIDTH,
+        text=width,
         side=side,
         regions=sizes.regions,
         joint=sizes.joint,
@@ -57,8 +58,8 @@ def first_matcher(
     require_memory(recipe, lambda: MATCHERS[recipe.arch](settings), encoder, len(corpus.train), 0)
     torch.manual_seed(recipe.seed)
     matcher = MATCHERS[recipe.arch](settings)
-    if encoder.spec.name == CLIP.name and settings.hidden:
-        texts = torch.from_numpy(clip(_sample(corpus, settings, by_word))) * TEXT_WIDTH**0.5
+    if encoder.spec.entry.text and settings.hidden:
+        texts = torch.from_numpy(clip(_sample(corpus, settings, by_word))) * width**0.5
         _start_from_clip(matcher, texts, cell_map(module, projection)[0] if module else None)
     if isinstance(matcher, Alignment):
         matcher.decoder.word_bias.copy_(log_frequencies(corpus, vocabulary))

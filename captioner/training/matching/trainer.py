@@ -3,7 +3,6 @@
 from captioner import __version__
 from captioner.data.model_file import ModelFile, Projection
 from captioner.errors import UsageError
-from captioner.features.text import TEXT_WIDTH
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.torch_matcher import load_matcher
 from captioner.scoring.report import Report, SystemReport
@@ -32,8 +31,6 @@ class MatchingTrainer(Trainer):
         self._check_objectives(_OBJECTIVES[arch])
         if any(not item.picture for item in corpus.train + corpus.val):
             raise UsageError(f"The {arch} model cannot learn without pictures.")
-        if sizes.joint > TEXT_WIDTH:
-            raise UsageError(f"[model] joint can be at most {TEXT_WIDTH}, the text's own width.")
         has_boxes = all(any(x.phrases for x in split) for split in (corpus.train, corpus.val))
         if arch != "alignment" and sizes.regions > 1 and not has_boxes:
             raise UsageError(
@@ -42,15 +39,27 @@ class MatchingTrainer(Trainer):
             )
 
     def first_model(self, encoder: EncoderRunner, projection: Projection) -> ModelFile:
-        clip = self.features.texts.encode
+        clip = self.features.texts(encoder.spec.text_entry).encode
         return self.parent or first_matcher(self.recipe, self.corpus, encoder, projection, clip)
 
     def objective(self, model: ModelFile, inputs: Inputs, stage: Stage) -> Objective:
         kind = _OBJECTIVES[self.recipe.arch][stage.objective]
-        return kind(model, inputs, self.corpus, stage, self.features.texts.encode)
+        return kind(
+            model,
+            inputs,
+            self.corpus,
+            stage,
+            self.features.texts(model.header.encoder.text_entry).encode,
+        )
 
     def test(self, model: ModelFile, inputs: Inputs) -> Report:
         matcher, items = load_matcher(model).to(self.world.device), self.corpus.test
-        scores = measure(model, matcher, inputs, items, self.features.texts.encode)
+        scores = measure(
+            model,
+            matcher,
+            inputs,
+            items,
+            self.features.texts(model.header.encoder.text_entry).encode,
+        )
         signature = f"captioner:{__version__}|split:test|pictures:{len(items)}"
         return Report(signature, (SystemReport("test", scores),))
