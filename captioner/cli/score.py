@@ -24,6 +24,14 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option("--split", metavar="NAME", help="Score one split of the references, such as test.")
 @click.option("--subset", is_flag=True, help="Score only the pictures that have a result.")
+@click.option("--in-order", is_flag=True, help="Pair by position, where a file names no pictures.")
+@click.option(
+    "--caption-key",
+    metavar="KEY",
+    help="The captions' column or key, in each file that has it. A nested one is a.b.",
+)
+@click.option("--image-key", metavar="KEY", help="The same for the pictures' names or ids.")
+@click.option("--reference-key", metavar="KEY", help="The references' own, if it is another.")
 @click.option(
     "--metrics",
     metavar="LIST",

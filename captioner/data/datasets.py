@@ -2,16 +2,18 @@
 
 import hashlib
 import logging
-import zipfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from captioner.data.annotations import Entry, read_annotations, select_split
+from captioner.data.annotations import NO_PICTURES, Entry, read_annotations, select_split
 from captioner.data.annotations.entries import SPLITS
+from captioner.data.annotations.texts import has_markers, without_markers
+from captioner.data.archives import PictureFile
 from captioner.data.picture_search import PictureSearch
 from captioner.errors import CaptionerError, UsageError
+from captioner.files import AnyPath
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +27,7 @@ class Example:
 
     name: str
     id: int | str | None
-    picture: Path | zipfile.Path | None  # None in a set of captions without pictures
+    picture: PictureFile | None  # None in a set of captions without pictures
     captions: tuple[str, ...]
     split: str | None
 
@@ -37,26 +39,30 @@ class Download:
 
 
 def load_dataset(
-    data: str | Path,
+    data: AnyPath,
     *,
-    images: Path | None = None,
+    images: AnyPath | None = None,
     limit: int | None = None,
     split: str | None = None,
-    data_folder: Path | None = None,
+    data_folder: AnyPath | None = None,
     mirror: str | None = None,
     caption_key: str | None = None,
     image_key: str | None = None,
     exclude: str | Iterable[str] = (),
+    entries: list[Entry] | None = None,
 ) -> list[Example]:
     """The examples of a data set, less those that lack a caption or their picture.
 
     `data` is an annotation file, a folder, or the string "coco", which is downloaded to
     `data_folder` unless `images` is a copy of it. `limit` keeps at most that many training
     pictures and a fifth as many of each other split: the same ones every time, and a larger limit
-    only adds to them. With `split`, only that split's pictures are needed.
+    only adds to them. With `split`, only that split's pictures are needed. The keys are
+    those of `read_annotations`; `image_key="none"` takes the captions without their pictures.
+    `entries` spare reading `data` again, for a caller that has done so.
     """
     if limit is not None and limit < 1:
         raise UsageError(f"The limit must be at least 1, not {limit}.")
+    images = None if images is None else Path(images)
     if images is not None and not images.exists():
         raise CaptionerError(f"{images}: there is no such folder of pictures")
     source = Path(data)
@@ -64,25 +70,25 @@ def load_dataset(
         from captioner.data import coco  # the transfer's libraries take a while to import
 
         store = coco.Store(data_folder, mirror)
-        entries = coco.karpathy_entries(store, images)
-    else:
+        entries = entries or coco.karpathy_entries(store, images)
+    elif entries is None:
         entries = read_annotations(
             source, caption_key=caption_key, image_key=image_key, exclude=exclude
         )
     chosen = _limited(_captioned(select_split(entries, split) if split else entries, source), limit)
 
+    if image_key == NO_PICTURES:
+        return [_example(entry, None) for entry in chosen]
     if data == "coco" and images is None:
         return list(map(_example, chosen, coco.fetch_pictures(store, chosen, singly=bool(limit))))
-    if not any(entry.file_name or (images and entry.id is not None) for entry in entries):
-        return [_example(entry, None) for entry in chosen]
-    return _with_pictures(chosen, entries, PictureSearch(source, images), source)
+    return _with_pictures(chosen, entries, source, images)
 
 
 def download_coco(
     *,
-    images: Path | None = None,
+    images: AnyPath | None = None,
     limit: int | None = None,
-    data_folder: Path | None = None,
+    data_folder: AnyPath | None = None,
     mirror: str | None = None,
 ) -> Download:
     """Fetch all that `load_dataset("coco")` needs with the same options, and check what is here."""
@@ -101,16 +107,16 @@ def _name(entry: Entry) -> str:
     return entry.file_name or (entry.captions[0] if entry.id is None else str(entry.id))
 
 
-def _example(entry: Entry, picture: Path | zipfile.Path | None) -> Example:
+def _example(entry: Entry, picture: PictureFile | None) -> Example:
     return Example(_name(entry), entry.id, picture, entry.captions, entry.split)
 
 
 def _captioned(entries: Sequence[Entry], source: Path) -> list[Entry]:
     kept, bare = [], []
     for entry in entries:
-        if captions := tuple(filter(None, map(str.strip, entry.captions))):
-            same = captions == entry.captions
-            kept.append(entry if same else Entry(entry.id, entry.file_name, captions, entry.split))
+        clean = without_markers if has_markers(" ".join(entry.captions)) else str
+        if captions := tuple(filter(None, map(str.strip, map(clean, entry.captions)))):
+            kept.append(entry if captions == entry.captions else replace(entry, captions=captions))
         elif entry.file_name:
             bare.append(entry.file_name)
     if not kept:
@@ -136,17 +142,31 @@ def _limited(entries: list[Entry], limit: int | None) -> list[Entry]:
 
 
 def _with_pictures(
-    chosen: list[Entry], entries: list[Entry], search: PictureSearch, source: Path
+    chosen: list[Entry], entries: list[Entry], source: Path, images: Path | None
 ) -> list[Example]:
+    loose = [x for x in entries if not x.picture and (x.file_name or x.id is not None)]
+    if not loose:
+        if images:
+            why = "holds its own pictures" if entries[0].picture else "names no pictures"
+            raise CaptionerError(
+                f"{source} {why}, so nothing in --images {images} can be matched to it. "
+                "If a field names them, say which with --image-key."
+            )
+        return [_example(entry, entry.picture) for entry in chosen]
     # All are looked up, so that none of the chosen can take the picture of another entry.
-    files = {(e.id, e.file_name): f for e, f in zip(entries, search.find(entries), strict=True)}
-    pairs = [(entry, files[entry.id, entry.file_name]) for entry in chosen]
+    search = PictureSearch(source, images)
+    files = {(e.id, e.file_name): f for e, f in zip(loose, search.find(loose), strict=True)}
+    are_numbers = all(entry.file_name is None and isinstance(entry.id, int) for entry in loose)
+    if are_numbers and not images and not any(files.values()):
+        logger.warning("%s has numbers but no pictures, so it is text alone. See --images.", source)
+        return [_example(entry, None) for entry in chosen]
+    pairs = [(x, x.picture or files.get((x.id, x.file_name))) for x in chosen]
     missing = [_name(entry) for entry, picture in pairs if picture is None]
     if 2 * len(missing) > len(chosen):
         raise CaptionerError(
             f"{source}: {len(missing):,} of {len(chosen):,} pictures are missing, such as "
             f"{missing[0]}. Looked in: {', '.join(search.places)}. "
-            "Name their folder with --images."
+            f"Name their folder with --images, or take the text alone: --image-key {NO_PICTURES}."
         )
     _say_left_out(source, missing, "that cannot be found")
     return [_example(entry, picture) for entry, picture in pairs if picture is not None]

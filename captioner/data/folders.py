@@ -14,6 +14,7 @@ from fnmatch import translate
 from functools import cache
 from pathlib import Path
 
+from captioner.data.extras import JPEG_XL, RAW, Extra
 from captioner.errors import CaptionerError
 from captioner.files import AnyPath
 
@@ -24,29 +25,39 @@ def _suffixes(text: str) -> frozenset[str]:
     return frozenset(f".{word}" for word in text.split())
 
 
-PICTURE_SUFFIXES = _suffixes("""
+RAW_SUFFIXES = _suffixes("""
+    3fr arw cr2 cr3 crw dcr dng erf fff iiq kdc mef mos mrw nef nrw orf pef raf raw rw2 rwl
+    sr2 srf srw
+""")
+PICTURE_SUFFIXES = RAW_SUFFIXES | _suffixes("""
     jpg jpeg jpe jfif jif pjpeg mpo png apng gif bmp dib webp tif tiff avif heic heif hif
-    pbm pgm ppm pnm jp2 j2k jpf jpx ico tga
+    pbm pgm ppm pnm jp2 j2k jpf jpx ico tga jxl
 """)
 # Pictures too, so their owner is told that they were left out.
-_UNSUPPORTED = _suffixes("""
-    3fr arw cr2 cr3 crw dcr dng erf fff gpr iiq kdc mef mos mrw nef nrw orf pef raf raw rw2 rwl
-    sr2 srf srw x3f dcm dds eps exr hdr jxl jxr kra pcx psb psd qoi svg xcf
-""")
+_UNSUPPORTED = _suffixes("dcm dds eps exr gpr hdr jxr kra pcx psb psd qoi svg x3f xcf")
 _FOUND_IN_FOLDERS = PICTURE_SUFFIXES | _UNSUPPORTED
 # What `photos/*` brings along. Any other file that is named outright is tried as a picture.
 _COMPANIONS = _suffixes("""
     txt caption xmp json jsonl csv tsv html md xml toml yaml pdf db ini aae pp3 dop thm npz
     safetensors zip 7z rar tar gz mp4 mov m4v avi mkv webm journal journal-wal ds_store
 """)
-# Thumbnails and deleted files, beside the folders whose names start with a dot.
+# Thumbnails and deleted files.
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle", "System Volume Information"}
+# Folders that are one file to their owner, and that only their program may write in.
+_LIBRARIES = _suffixes("""
+    photoslibrary photolibrary migratedphotolibrary aplibrary migratedaplibrary lrdata lrlibrary
+    lrcat-data cocatalog imovielibrary fcpbundle
+""")
+# OneTrainer's masks and conditions, and the usual name of a mask beside its picture.
+_MASK = re.compile(r"(.*)(?:(-masklabel|-condlabel)|[-_.]mask)\.png", re.I | re.S)
+_DEVELOPED = _suffixes("jpg jpeg heic heif hif")  # what a camera writes beside a RAW file
 
 
 @dataclass(frozen=True)
 class Scan:
     pictures: list[str] = field(default_factory=list)  # as text: a third of a Path's memory
     unsupported: Counter[str] = field(default_factory=Counter)  # by suffix, such as ".cr2"
+    raw_twins: dict[str, str] = field(default_factory=dict)  # by the JPEG that stands for each
     problems: list[str] = field(default_factory=list)  # paths that are absent or cannot be listed
 
 
@@ -69,12 +80,15 @@ def scan_pictures(paths: Iterable[AnyPath], exclude: str | Iterable[str] = ()) -
     scan, walker = Scan(), _Walker(excluder(exclude))
     named = [name for path in paths for name in _expanded(os.fspath(path))]
     for path in named:
+        if len(named) > 1 and _suffix(path.rstrip("/" + os.sep)) in _LIBRARIES:
+            continue  # `*` brought it along
         for file in walker.files(path, scan.problems):
             suffix = _suffix(file)
             if suffix in _UNSUPPORTED:
                 scan.unsupported[suffix] += 1
             elif suffix in PICTURE_SUFFIXES or (file == path and suffix not in _COMPANIONS):
                 scan.pictures.append(file)
+    _keep_photos(scan)
     if not scan.pictures:
         where = f" in {named[0]}" if len(named) == 1 else ""
         lines = [*scan.problems[:10], f"No pictures were found{where}."]
@@ -110,9 +124,58 @@ def excluder(patterns: str | Iterable[str]) -> Callable[[str], bool]:
     return is_excluded
 
 
+def path_excluder(patterns: str | Iterable[str]) -> Callable[[str], bool]:
+    """As `excluder`, for a relative path that was not walked to: its folders count too."""
+    is_excluded = excluder(patterns)
+
+    def has_excluded_part(path: str) -> bool:
+        parts = path.replace("\\", "/").split("/") if path else []
+        return any(is_excluded("/".join(parts[: end + 1])) for end in range(len(parts)))
+
+    return has_excluded_part
+
+
+def is_passed_over(name: str) -> bool:
+    """Whether a file or a folder is hidden, or a program's own."""
+    return name.startswith(".") or name in _SYSTEM_FOLDERS or _suffix(name) in _LIBRARIES
+
+
 def by_suffix(counts: Counter[str]) -> str:
     """Such as "12 .cr2, 1 .psd"."""
-    return ", ".join(f"{count:,} {suffix}" for suffix, count in counts.most_common())
+    text = ", ".join(f"{count:,} {suffix}" for suffix, count in counts.most_common())
+    hints = sorted({extra.hint for suffix in counts if (extra := _missing_extra(suffix))})
+    return f"{text} ({'; '.join(hints)})" if hints else text
+
+
+def _missing_extra(suffix: str) -> Extra | None:
+    extra = RAW if suffix in RAW_SUFFIXES else JPEG_XL if suffix == ".jxl" else None
+    return None if extra is None or extra.is_installed else extra
+
+
+def _keep_photos(scan: Scan) -> None:
+    """Take out masks, the RAW twins of JPEGs, and what needs an extra that is not here."""
+    suffixes = list(map(_suffix, scan.pictures))
+    lacking = set(filter(_missing_extra, set(suffixes)))
+    has_masks = any(path[-9:].lower().endswith(("label.png", "mask.png")) for path in scan.pictures)
+    if not (lacking or has_masks or RAW_SUFFIXES.intersection(suffixes)):
+        return
+    pictures = list(zip(scan.pictures, suffixes, strict=True))
+    stems = [path.removesuffix(path[-len(suffix) :]).lower() for path, suffix in pictures]
+    developed = {stem: x[0] for stem, x in zip(stems, pictures, strict=True) if x[1] in _DEVELOPED}
+    known = set(stems)
+    scan.pictures.clear()
+    masks = []
+    for (path, suffix), stem in zip(pictures, stems, strict=True):
+        if suffix in RAW_SUFFIXES and stem in developed:
+            scan.raw_twins[developed[stem]] = path
+        elif suffix in lacking:
+            scan.unsupported[suffix] += 1
+        elif (mask := _MASK.fullmatch(path)) and (mask[2] or mask[1].lower() in known):
+            masks.append(path)
+        else:
+            scan.pictures.append(path)
+    if masks:
+        log.info("Passed over the masks of other pictures: %d, such as %s.", len(masks), masks[0])
 
 
 def _suffix(path: str) -> str:
@@ -175,7 +238,7 @@ class _Walker:
         lead = folder.removeprefix(os.curdir + os.sep)
         with os.scandir(folder) as entries:
             for entry in entries:
-                if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
+                if is_passed_over(entry.name):
                     continue
                 path = lead + entry.name
                 if self._is_excluded(path):

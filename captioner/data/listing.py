@@ -1,19 +1,26 @@
-"""Folders and zip archives, listed once, so that 100,000 names need no 100,000 system calls."""
+"""Folders and archives, listed once, so that 100,000 names need no 100,000 system calls."""
 
 import logging
 import os
 import unicodedata
-import zipfile
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+from captioner.data.archives import (
+    ARCHIVE_SUFFIXES,
+    Member,
+    TarArchive,
+    ZipArchive,
+    folder_tree,
+    is_archive,
+    open_archive,
+)
+from captioner.data.archives import PictureFile as PictureFile
 from captioner.data.picture_ids import is_picture_name
 
 logger = logging.getLogger(__name__)
-
-PictureFile = Path | zipfile.Path
 
 
 class Listing:
@@ -28,24 +35,18 @@ class Listing:
     @classmethod
     def open(cls, path: Path) -> "Listing | None":
         try:
-            if path.suffix.lower() == ".zip" and path.is_file():
-                return cls._open_archive(path)
+            if is_archive(path):
+                return cls.of_archive(open_archive(path))
             return cls(path, os.listdir(path), {})  # noqa: PTH208 (names, not 100,000 paths)
-        except (OSError, ValueError):
+        except (OSError, ValueError) as error:
+            if is_archive(path):
+                logger.warning("%s: %s.", path, error)
             return None
 
     @classmethod
-    def _open_archive(cls, path: Path) -> "Listing | None":
-        try:
-            root = zipfile.Path(path)
-        except zipfile.BadZipFile:
-            logger.warning("%s is damaged, or was not downloaded to its end.", path)
-            return None
-        tree: dict[str, list[str]] = defaultdict(list)
-        for member in root.root.namelist():
-            folder, _, name = member.rstrip("/").rpartition("/")
-            tree[folder].append(name)
-        return cls(root, tree[""], tree)
+    def of_archive(cls, archive: ZipArchive | TarArchive) -> "Listing":
+        tree = folder_tree(archive.members)
+        return cls(Member(archive), tree[""], tree)
 
     def child(self, name: str) -> "Listing | None":
         if name not in self._children:
@@ -55,14 +56,14 @@ class Listing:
             if isinstance(path, Path):
                 self._children[name] = Listing.open(path)
             else:
-                names = self._tree.get(path.at.rstrip("/"))
+                names = self._tree.get(path.at)
                 self._children[name] = Listing(path, names, self._tree) if names else None
         return self._children[name]
 
     def subfolders(self) -> list[str]:
         """Names that may be folders, or archives that have not been unpacked."""
         names = (name for name in self.names if not is_picture_name(name))
-        return [n for n in names if not (n.endswith(".zip") and n[:-4] in self.names)]
+        return [n for n in names if not (n.endswith(ARCHIVE_SUFFIXES) and n[:-4] in self.names)]
 
     def descend(self, parts: Sequence[str]) -> "Listing | None":
         folder: Listing | None = self

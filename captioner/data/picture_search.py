@@ -1,21 +1,24 @@
-"""Finds the picture files that an annotation file names, in folders and in zip archives."""
+"""Finds the picture files that an annotation file names, in folders and in archives."""
 
 import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from captioner.data.annotations import Entry
-from captioner.data.annotations.entries import SPLITS, split_name
+from captioner.data.annotations.entries import split_in
+from captioner.data.archives import is_archive
 from captioner.data.listing import Listing, PictureFile, loose_key
-from captioner.data.picture_ids import coco_id, is_picture_name
+from captioner.data.picture_ids import coco_id, is_picture_name, uploaded_name
 
 _USUAL = re.compile(
-    r"(images?|imgs?|photos|pictures|data|zips|flicke?r\d+k[-_](dataset|images))(\.zip)?", re.I
+    r"(images?|imgs?|photos|pictures|data|zips|flicke?r\d+k[-_](dataset|images))(\.zip|\.tar)?",
+    re.I,
 )
-_SPLIT_FOLDER = re.compile(r"[a-z]+[-_]?(20\d\d|images)?(\.zip)?", re.I)
+_SPLIT_FOLDER = re.compile(r"[a-z]+[-_]?(20\d\d|images)?(\.zip|\.tar)?", re.I)
 _USUAL_DEPTH = 3
 
 
@@ -23,11 +26,12 @@ class PictureSearch:
     """Looks under `images`, or else beside the annotations and in the usual subfolders."""
 
     def __init__(self, annotations: Path, images: Path | None) -> None:
+        images = images or (annotations if is_archive(annotations) else None)
         home = (annotations if annotations.is_dir() else annotations.parent).absolute()
         beside = [home, home.parent] if home.name.lower() == "annotations" else [home]
         self.roots = [images.absolute()] if images else beside
         self._anywhere = bool(images)
-        self._split_of_file = _split_in(annotations.stem)
+        self._split_of_file = split_in(annotations.stem)
         # Folders for any picture, and those such as val2017 that hold one split's.
         self._general: list[Listing] = []
         self._of_split: dict[str, list[Listing]] = defaultdict(list)
@@ -40,6 +44,21 @@ class PictureSearch:
 
     def find(self, entries: Sequence[Entry]) -> list[PictureFile | None]:
         """Each entry's picture, or None where it is missing."""
+        found = self._find(entries)
+        # Label Studio renames what is uploaded, and the pictures at hand may be the originals.
+        originals = {
+            index: name
+            for index, entry in enumerate(entries)
+            if found[index] is None and (name := uploaded_name(entry.file_name or ""))
+        }
+        counts = Counter(originals.values())
+        originals = {index: name for index, name in originals.items() if counts[name] == 1}
+        renamed = [replace(entries[index], file_name=name) for index, name in originals.items()]
+        for index, file in zip(originals, self._find(renamed), strict=True):
+            found[index] = file
+        return found
+
+    def _find(self, entries: Sequence[Entry]) -> list[PictureFile | None]:
         groups: dict[tuple[str, str | None], list[tuple[int, str]]] = defaultdict(list)
         for index, entry in enumerate(entries):
             path = (entry.file_name or str(entry.id)).replace("\\", "/")
@@ -66,7 +85,7 @@ class PictureSearch:
             return
         (self._of_split[split] if split else self._general).append(folder)
         for name in folder.subfolders() if depth else ():
-            inner = _split_in(name) if _SPLIT_FOLDER.fullmatch(name) else None
+            inner = split_in(name) if _SPLIT_FOLDER.fullmatch(name) else None
             if inner or _USUAL.fullmatch(name):
                 self._add(folder.child(name), inner or split, depth - 1)
 
@@ -139,9 +158,3 @@ def _look_in(
         for index, name in members
         if name in files and not (must_be_unique and len(files[name]) > 1)
     ]
-
-
-def _split_in(name: str) -> str | None:
-    """The split that a name such as captions_val2017 speaks of."""
-    splits = {split_name(word) for word in re.findall(r"[A-Za-z]+", name)}.intersection(SPLITS)
-    return splits.pop() if len(splits) == 1 else None

@@ -3,7 +3,6 @@
 import io
 import os
 import stat
-import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypeAlias, Union, cast
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from captioner.data.archives import Member
 from captioner.files import AnyPath
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 PictureSource: TypeAlias = Union[
     AnyPath,
-    zipfile.Path,
+    Member,
     bytes,
     bytearray,
     memoryview,
@@ -45,7 +45,7 @@ def picture_list(pictures: PictureSource | Iterable[PictureSource]) -> list[Pict
 
 def describe(source: object) -> str:
     """What messages call a picture: its path, or else its kind, but never its content."""
-    if isinstance(source, str | os.PathLike | zipfile.Path):
+    if isinstance(source, str | os.PathLike | Member):
         name = str(source)
         return name if len(name) <= _LONGEST_NAME else f"{name[:60]}..."
     if isinstance(source, bytes | bytearray | memoryview):
@@ -68,7 +68,7 @@ def open_source(source: Any) -> IO[bytes]:
         if stat.S_IFMT(path.stat().st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
             raise ValueError("not a regular file")  # a pipe would wait for ever
         return path.open("rb")
-    if isinstance(source, zipfile.Path):
+    if isinstance(source, Member):
         return source.open("rb")
     if isinstance(source, io.TextIOBase):
         raise ValueError('the file is open as text. Open it with "rb"')

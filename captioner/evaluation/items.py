@@ -44,14 +44,20 @@ class DataSource:
     def entries(self) -> list[Entry]:
         """Its captions, whether or not its pictures are here."""
         if self.data != "coco":
-            keys = {"caption_key": self.caption_key, "image_key": self.image_key}
-            return read_annotations(self.data, exclude=self.exclude, **keys)
+            return read_annotations(
+                self.data,
+                caption_key=self.caption_key,
+                image_key=self.image_key,
+                exclude=self.exclude,
+            )
         from captioner.data import coco
 
         return coco.karpathy_entries(coco.Store(self.data_folder, self.mirror), self.images)
 
-    def examples(self, limit: int | None, split: str | None = None) -> list[Example]:
-        return load_dataset(**vars(self), limit=limit, split=split)
+    def examples(
+        self, limit: int | None, split: str | None = None, entries: list[Entry] | None = None
+    ) -> list[Example]:
+        return load_dataset(**vars(self), limit=limit, split=split, entries=entries)
 
 
 def usable_items(examples: Sequence[Example]) -> list[Item]:

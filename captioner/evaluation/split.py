@@ -62,7 +62,7 @@ def load_split(
     name = wanted[0].split
     # A data set's limit counts training pictures, and gives each other split a fifth as many.
     most = limit and limit * (1 if name in (None, "train") else 5)
-    examples = source.examples(most, name)[:limit]
+    examples = source.examples(most, name, entries)[:limit]
     if any(example.picture is None for example in examples):
         raise CaptionerError(f"{data} names no pictures. If it has their ids, add --images.")
 

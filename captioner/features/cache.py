@@ -1,7 +1,6 @@
 """Features computed once. The key is picture content, encoder, projection and precision."""
 
 import hashlib
-import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -28,14 +27,14 @@ def content_keys(files: Sequence[PictureFile]) -> list[bytes | PictureError]:
     def new_digests() -> Iterator[tuple[bytes, bytes]]:
         for file in progress(files, label="Checking", unit="pictures"):
             try:
-                on_disk = file if isinstance(file, Path) else Path(str(file.root.filename))
+                on_disk = file if isinstance(file, Path) else file.archive.path
                 status = on_disk.stat()
                 stamp = f"{file}|{status.st_ino}|{status.st_size}|{status.st_mtime_ns}"
                 stamp_key = f"{stamp}|{status.st_ctime_ns}".encode(errors="backslashreplace")
                 if (key := known.get(stamp_key)) is None:
                     yield stamp_key, (key := hashlib.sha256(file.read_bytes()).digest()[:16])
                 keys.append(key)
-            except (OSError, zipfile.BadZipFile) as error:
+            except OSError as error:
                 keys.append(PictureError(file, str(error)))
 
     known.put(new_digests())

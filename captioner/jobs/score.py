@@ -1,11 +1,8 @@
-"""Scoring from files: what `captioner score` runs."""
+"""Scoring from files, dicts or lists: what `captioner score` runs."""
 
 from collections.abc import Iterable
-from os import PathLike
 from pathlib import Path
 
-from captioner.data.annotations import read_annotations
-from captioner.errors import UsageError
 from captioner.files import AnyPath
 from captioner.output_checks import check_writable
 from captioner.scoring.frequencies import DocumentFrequencies
@@ -14,20 +11,28 @@ from captioner.scoring.instances import read_instances
 from captioner.scoring.metrics import KEYS, metric_keys
 from captioner.scoring.report import Report, score_captions
 from captioner.scoring.scorer import document_frequencies
+from captioner.scoring.sources import Captions, Keys, read_sources
 
 
 def score(
-    results: AnyPath | Iterable[AnyPath],
-    references: AnyPath | Iterable[AnyPath],
+    results: Captions,
+    references: Captions,
     *,
     split: str | None = None,
     subset: bool = False,
+    in_order: bool = False,
+    caption_key: str | None = None,
+    image_key: str | None = None,
+    reference_key: str | None = None,
     metrics: str | Iterable[str] = KEYS,
     instances: AnyPath | None = None,
     frequencies: AnyPath | None = None,
     save_frequencies: AnyPath | None = None,
 ) -> Report:
-    """Score each results file against the references, as `captioner score` does.
+    """Score each system against the references, as `captioner score` does.
+
+    Each is a path, a list of paths, or the captions themselves in any shape that a JSON file may
+    have. `results` may also be a dict of systems by name.
 
     `instances` is a COCO instances file, for CHAIR. `save_frequencies` keeps CIDEr's document
     frequencies of the pictures scored, and `frequencies` scores with such a file.
@@ -35,12 +40,9 @@ def score(
     keys = metric_keys(metrics)
     if save_frequencies:
         _check_frequencies_target(Path(save_frequencies))
-    paths = _paths(results, "results")
-    systems = dict(zip(_system_names(paths), map(read_annotations, paths), strict=True))
-    entries = merge_references(
-        {str(path): read_annotations(path) for path in _paths(references, "references")}
-    )
-    pictures, captions = line_up(systems, entries, split=split, subset=subset)
+    systems, truths = read_sources(results, references, Keys(caption_key, image_key, reference_key))
+    entries = merge_references(truths)
+    pictures, captions = line_up(systems, entries, split=split, subset=subset, in_order=in_order)
     report = score_captions(
         pictures,
         captions,
@@ -57,18 +59,3 @@ def _check_frequencies_target(path: Path) -> None:
     check_writable(path)
     if path.exists() and path.stat().st_size:
         DocumentFrequencies.load(path)  # refuses any other file, which must not be replaced
-
-
-def _paths(given: AnyPath | Iterable[AnyPath], what: str) -> list[Path]:
-    paths = [Path(given)] if isinstance(given, str | PathLike) else list(map(Path, given))
-    if not paths:
-        raise UsageError(f"Name at least one file of {what}.")
-    return paths
-
-
-def _system_names(paths: list[Path]) -> list[str]:
-    """The shortest names that tell the files apart."""
-    for names in ([path.stem or str(path) for path in paths], [path.as_posix() for path in paths]):
-        if len(set(names)) == len(names):
-            return names
-    return [f"{path.as_posix()} ({number})" for number, path in enumerate(paths, 1)]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from itertools import chain
 
+from captioner.data.annotations.texts import has_markers
 from captioner.scoring.wording import listed
 
 logger = logging.getLogger(__name__)
@@ -32,6 +33,13 @@ def warn_about_text(source: str, texts: Sequence[str], pictures: Sequence[str]) 
             "other scores, because it moves every later caption to the wrong picture.",
             source,
             listed(broken, "picture"),
+        )
+    if marked := [name for name, x in zip(pictures, texts, strict=True) if has_markers(x)]:
+        logger.warning(
+            "%s: markers such as <start> and <end> are scored as words, as pycocoevalcap does, "
+            "for %s. Take them out for a true score.",
+            source,
+            listed(marked, "picture"),
         )
     if sum(map(_is_foreign, texts)) > len(texts) / 2:
         logger.warning(

@@ -6,7 +6,13 @@ from dataclasses import replace
 
 from captioner.data.annotations import Entry, select_split
 from captioner.errors import CaptionerError
-from captioner.scoring.pairing import Pictures, captions_by_picture, is_plain, label
+from captioner.scoring.pairing import (
+    Pictures,
+    captions_by_line,
+    captions_by_picture,
+    is_plain,
+    label,
+)
 from captioner.scoring.wording import counted, listed
 
 logger = logging.getLogger(__name__)
@@ -30,18 +36,26 @@ def line_up(
     *,
     split: str | None = None,
     subset: bool = False,
+    in_order: bool = False,
 ) -> tuple[list[Entry], dict[str, list[str]]]:
     """The reference pictures to score, and each system's captions in their order."""
-    references = [entry for entry in references if entry.captions]
-    if not references:
+    if not any(entry.captions for entry in references):
         raise CaptionerError("The references hold no captions.")
     chosen = set(map(id, references if split is None else select_split(references, split)))
-    wanted = [at for at, entry in enumerate(references) if id(entry) in chosen]
+    in_split = [at for at, entry in enumerate(references) if id(entry) in chosen]
+    wanted = [at for at in in_split if references[at].captions]
     pictures = Pictures(references)
 
     found = {}
     for name, results in systems.items():
-        found[name] = captions = captions_by_picture(name, results, references, pictures)
+        if in_order and (is_plain(results) or is_plain(references)):
+            lines = captions_by_line(name, results, len(in_split))
+            captions = dict(zip(in_split, lines.values(), strict=True))
+        else:
+            captions = captions_by_picture(name, results, references, pictures)
+        if bare := [label(references[at], at) for at in captions if not references[at].captions]:
+            logger.warning("%s: left out %s without references.", name, listed(bare, "picture"))
+        found[name] = captions
         if doubled := [label(references[at], at) for at in wanted if len(captions.get(at, ())) > 1]:
             raise CaptionerError(
                 f"{name} has more than one caption for {listed(doubled, 'picture')}."
@@ -54,7 +68,7 @@ def line_up(
                 f"{len(wanted):,}. Use --subset to score the pictures that are present"
                 + (", or --split to choose a split." if several else ".")
             )
-        if outside := len(captions) - (len(wanted) - len(missing)):
+        if outside := len(captions) - len(bare) - (len(wanted) - len(missing)):
             logger.info("%s: left out %s of other splits.", name, counted(outside, "picture"))
 
     present = [at for at in wanted if all(captions.get(at) for captions in found.values())]

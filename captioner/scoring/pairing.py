@@ -1,14 +1,19 @@
 """Finds the reference picture that each result belongs to, by file name, id or line."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from captioner.data.annotations import Entry
-from captioner.data.picture_ids import coco_id
+from captioner.data.picture_ids import coco_id, uploaded_name
 from captioner.errors import CaptionerError
 from captioner.scoring.wording import counted, listed
+
+# A hash, a Flickr id or a time: a name that no two pictures share, whatever their folders.
+_UNIQUE_NAME = re.compile(r"[1-9][0-9a-f]{7}")
+_ABSOLUTE = re.compile(r"/|\w+:/")
 
 
 def label(entry: Entry, position: int) -> str:
@@ -44,27 +49,39 @@ class Pictures:
             position
             for position in by_id or self._by_id.get(number, [])
             if (name := self._entries[position].file_name) is None
-            or _number_in(name) == number == _id_key(self._entries[position])
+            or (
+                _number_in(name) == number == _id_key(self._entries[position])
+                and (coco_id(name) is not None or self._folders_agree(entry.file_name, position))
+            )
         ]
 
     def _find_name(self, name: str) -> list[int]:
         whole, endings, stems = self._by_name
         path = _path_key(name)
-        for ending in _endings(path):
-            if found := whole.get(ending) or endings.get(ending):
-                return found
+        if len(found := whole.get(path, [])) == 1:
+            return found
+        places = [(table, ending) for ending in _endings(path) for table in (whole, endings)]
         # A sidecar, an id or a converted copy has the name without the extension.
-        for ending in (*_endings(path), *_endings(_stem(path))):
-            if found := stems.get(ending):
+        places += [(stems, ending) for ending in (*_endings(path), *_endings(_stem(path)))]
+        for table, ending in places:
+            if found := [at for at in table.get(ending, ()) if self._folders_agree(name, at)]:
                 return found
         return []
+
+    def _folders_agree(self, name: str, position: int) -> bool:
+        """One path may say more than the other, but rockets/1.jpg is not cats/1.jpg."""
+        paths = _path_key(name), _path_key(_name_of(self._entries[position]))
+        same = [ours == theirs for ours, theirs in zip(*map(_folders, paths), strict=False)]
+        if all(same) or _UNIQUE_NAME.search(paths[0].rpartition("/")[2]):
+            return True
+        return same[0] and any(map(_ABSOLUTE.match, paths))  # as on another machine
 
     @cached_property
     def _by_name(self) -> tuple[dict[str, list[int]], ...]:
         tables: tuple[dict[str, list[int]], ...] = tuple(defaultdict(list) for _ in range(3))
         whole, endings, stems = tables
         for position, entry in enumerate(self._entries):
-            if name := entry.file_name or (isinstance(entry.id, str) and entry.id):
+            if name := _name_of(entry):
                 path = _path_key(name)
                 whole[path].append(position)
                 for ending in _endings(path):
@@ -81,15 +98,10 @@ def captions_by_picture(
         side = f"{name} has" if is_plain(results) else "The references have"
         raise CaptionerError(
             f"{side} no ids or file names, so the captions cannot be matched to their pictures. "
-            "Plain lines are scored only against plain lines."
+            "If both are in the same order, say so with --in-order."
         )
     if is_plain(results):
-        if len(results) != len(references):
-            raise CaptionerError(
-                f"{name} has {counted(len(results), 'line')}, "
-                f"but the references have {len(references):,}."
-            )
-        return {line: list(entry.captions) for line, entry in enumerate(results)}
+        return captions_by_line(name, results, len(references))
 
     captions: dict[int, list[str]] = {}
     unknown, ambiguous = [], []
@@ -113,6 +125,18 @@ def captions_by_picture(
     return captions
 
 
+def captions_by_line(name: str, results: Sequence[Entry], lines: int) -> dict[int, list[str]]:
+    if len(results) != lines:
+        raise CaptionerError(
+            f"{name} has {counted(len(results), 'line')}, but the references have {lines:,}."
+        )
+    return {line: list(entry.captions) for line, entry in enumerate(results)}
+
+
+def _name_of(entry: Entry) -> str:
+    return entry.file_name or (entry.id if isinstance(entry.id, str) else "")
+
+
 def _id_key(entry: Entry) -> str | None:
     """The same for 139, "139" and, where there is no id, COCO's file name for 139."""
     if entry.id is None:
@@ -132,7 +156,14 @@ def _without_zeros(text: str) -> str:
 
 
 def _path_key(name: str) -> str:
+    name = uploaded_name(name) or name
     return unicodedata.normalize("NFC", name.replace("\\", "/")).removeprefix("./")
+
+
+def _folders(path: str) -> list[str]:
+    """Innermost first. A shard is no folder: it may have been unpacked anywhere."""
+    parts = path.casefold().split("/")[-2::-1]
+    return [x for x in parts if x not in ("", ".", "..") and not x.endswith((".tar", ".parquet"))]
 
 
 def _stem(path: str) -> str:

@@ -19,7 +19,7 @@ def captions(folder):
 
 def test_sidecars(tmp_path, caplog):
     files = dict.fromkeys(["a.jpg", "b.PNG", "c.jpg", "sub/d.v2.jpg", "e.jpg", "._a.jpg"], "")
-    files |= {"a.txt": "\ufeffOne.\r\n\r\nTwo.\r\n", "a.caption": "Not used.", "B.TXT": "Three."}
+    files |= {"a.txt": "\ufeffOne.\r\nTwo.\r\n\r\n", "a.caption": "Not used.", "B.TXT": "Three."}
     files |= {"c.txt": " ", "c.jpg.xmp": with_texts(b"", Texts("Four & five."))}
     files |= {"sub/d.v2.jpg.caption": "Six.", "README.txt": "Not a caption."}
     assert captions(write(tmp_path, files)) == {
@@ -87,3 +87,16 @@ def test_a_folder_with_one_annotation_file(tmp_path):
 def test_faults_are_named(tmp_path, files, message):
     with pytest.raises(CaptionerError, match=message):
         read_annotations(write(tmp_path, files))
+
+
+@pytest.mark.parametrize("text", ["An owl.\n\nIt is dusk.", "An owl.\n**Light:**\nDusk.", "A:\nb"])
+def test_a_description_in_paragraphs_is_one_caption(tmp_path, text):
+    write(tmp_path, {"a.jpg": "", "a.txt": text})
+    assert captions(tmp_path) == {"a.jpg": (" ".join(text.split()),)}
+
+
+def test_every_sidecar_that_is_not_utf8_is_named_and_left_out(tmp_path, caplog):
+    files = {"a.txt": "é".encode("cp1252"), "b.txt": "An owl.", "c.txt": "x".encode("utf-16")}
+    write(tmp_path, files | dict.fromkeys(["a.jpg", "b.jpg", "c.jpg"], ""))
+    assert [example.name for example in load_dataset(tmp_path)] == ["b.jpg"]
+    assert all(f"{name}.txt: line 1: not UTF-8" in caplog.text for name in "ac")

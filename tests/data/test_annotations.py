@@ -117,7 +117,10 @@ def test_lavis_files_take_their_split_from_their_name(read):
         ([{"image_id": 4, "caption": "a"}, {"caption": "b"}], "item 2: some captions name"),
         ([{"image_id": 4, "label": "a"}], "no 'caption' or 'text' among the keys image_id, label"),
         ([{"image_id": 4, "file": n, "text": "a"} for n in "ab"], "id 4 is given to both a and b"),
-        ({"images": [{"id": 1}], "annotations": [{"image_id": 1, "bbox": []}]}, "`caption`"),
+        (
+            {"images": [{"id": 1}], "annotations": [{"image_id": 1, "bbox": []}]},
+            "no 'caption'.* bbox",
+        ),
         ({"images": ["a.jpg"], "captions": ["a"]}, "one list of objects"),
         ('[\n"café"]'.encode("cp1252"), "line 2: not UTF-8"),
         ("[" * 100_000, "nested too deeply"),

@@ -95,3 +95,33 @@ def test_one_split_needs_only_its_own_pictures(tmp_path):
         {"file": f"{i}.jpg", "text": "a", "split": "train" if i else "test"} for i in range(5)
     ]
     assert found(annotate(tmp_path / "a.jsonl", records), split="test") == ["0.jpg"]
+
+
+@pytest.mark.parametrize(
+    "text", ['{"310_a": {"caption": "an owl"}, "311_b": "a fox"}', "310_a an owl\n311_b a fox"]
+)
+def test_names_without_an_extension_never_become_text_alone(tmp_path, text):
+    (path := tmp_path / "set.txt").write_text(text)
+    with pytest.raises(CaptionerError, match="2 of 2 pictures are missing"):
+        load_dataset(path)
+    assert [example.picture for example in load_dataset(path, image_key="none")] == [None, None]
+    touch(tmp_path, "310_a.png", "311_b.jpg")
+    assert found(path) == found(str(path), images=str(tmp_path)) == ["310_a.png", "311_b.jpg"]
+
+
+def test_images_that_match_nothing_are_an_error(tmp_path):
+    (tmp_path / "a.txt").write_text("an owl\na fox")
+    with pytest.raises(CaptionerError, match="names no pictures, so nothing in --images"):
+        load_dataset(tmp_path / "a.txt", images=tmp_path)
+
+
+def test_start_and_end_markers_are_dropped(tmp_path):
+    (tmp_path / "a.txt").write_text("<start> an owl <end>\nstartseq a fox endseq\nthe end <3")
+    texts = [example.captions[0] for example in load_dataset(tmp_path / "a.txt")]
+    assert texts == ["an owl", "a fox", "the end <3"]
+
+
+def test_label_studio_names_find_their_originals(tmp_path):
+    touch(tmp_path, "owl.jpg", "12ab34cd-fox.jpg")
+    names = ["/data/upload/3/0011aabb-owl.jpg", "/data/upload/3/12ab34cd-fox.jpg"]
+    assert found(named(tmp_path / "a.jsonl", names)) == ["owl.jpg", "12ab34cd-fox.jpg"]

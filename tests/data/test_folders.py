@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -32,9 +33,10 @@ def test_pictures_come_in_order_of_path_and_each_once():
     ]
 
 
-def test_clutter_is_passed_over_and_raw_files_are_counted():
+def test_clutter_is_passed_over_and_raw_files_are_counted(monkeypatch):
+    monkeypatch.setitem(sys.modules, "rawpy", None)
     clutter = ["x.zip", ".DS_Store", "._a.jpg", "Thumbs.db", "a.txt"]
-    names = ["a.jpg", "a.CR2", "b.cr2", "c.nef", *clutter]
+    names = ["a.jpg", "d.CR2", "b.cr2", "c.nef", *clutter]
     touch(*names, ".thumbnails/a.jpg", "@eaDir/a.jpg")
     for paths in (["."], names):
         scan = scan_pictures(paths)
@@ -73,9 +75,12 @@ def test_a_folder_that_cannot_be_listed_is_named(monkeypatch):
     assert scan.problems[1].startswith("absent.jpg: ")
 
 
-def test_no_pictures_is_an_error_that_says_what_is_there():
+def test_no_pictures_is_an_error_that_says_what_is_there(monkeypatch):
+    monkeypatch.setitem(sys.modules, "rawpy", None)
     touch("raw/a.nef")
-    with pytest.raises(CaptionerError, match=r"(?s)No pictures were found in raw.*1 \.nef"):
+    with pytest.raises(
+        CaptionerError, match=r"(?s)No pictures were found in raw.*1 \.nef.*`raw` extra"
+    ):
         find_pictures(["raw"])
 
 
@@ -97,3 +102,16 @@ def test_excluded_files_and_folders_are_left_out(exclude, left_out):
     touch(*(names := [f"set/{name}" for name in names]))
     kept = [path.as_posix() for path in find_pictures(["set"], exclude)]
     assert kept == [name for name in names if name not in left_out]
+
+
+def test_masks_and_photo_libraries_are_passed_over():
+    touch("dog.jpg", "dog-masklabel.png", "dog_mask.png", "carnival_mask.png")
+    touch("Trip.photoslibrary/originals/0/x.heic", "Trip Previews.lrdata/y.jpg")
+    assert found(".") == found(*sorted(Path().iterdir())) == ["carnival_mask.png", "dog.jpg"]
+
+
+def test_a_raw_file_and_its_jpeg_are_one_photo():
+    pytest.importorskip("rawpy")
+    touch("a.NEF", "a.jpg", "b.nef", "other/a.nef")
+    assert found(".") == ["a.jpg", "b.nef", "other/a.nef"]
+    assert scan_pictures(["."]).raw_twins == {"a.jpg": "a.NEF"}

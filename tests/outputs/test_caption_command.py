@@ -23,12 +23,12 @@ posix_only = pytest.mark.skipif(os.name == "nt", reason="needs signals, or names
 
 def test_it_prints_path_and_caption_and_ends_with_the_counts(caption):
     paint("b.png", "green"), paint("a.png")
-    for name in ("x.zip", ".DS_Store", "._a.jpg", "Thumbs.db", "c.CR2", "d.cr2", "e.nef"):
+    for name in ("x.zip", ".DS_Store", "._a.jpg", "Thumbs.db", "c.PSD", "d.psd", "e.svg"):
         Path(name).write_bytes(b"junk")
     result = caption(".")
     assert result.stdout == "a.png\tA red thing.\nb.png\tA green thing.\n"
     assert result.stderr == (
-        "2 done, 0 skipped, 0 failed; in formats that cannot be read: 2 .cr2, 1 .nef.\n"
+        "2 done, 0 skipped, 0 failed; in formats that cannot be read: 2 .psd, 1 .svg.\n"
     )
 
 

@@ -18,6 +18,9 @@ REFERENCES = [
     entry(None, "café.jpg"),
     entry(285),
     entry("beach"),
+    entry(3, "cats/3.jpg"),
+    entry(None, "Images/2513260012_03d33305cf.jpg"),
+    entry(None, "/data/upload/2/00ff00ff-fox.jpg"),
 ]
 
 
@@ -39,6 +42,11 @@ REFERENCES = [
         (entry(None, "000000000285.jpg"), [5]),
         (entry(None, "photos/beach.jpg"), [6]),
         (entry(7), []),
+        (entry(None, "rockets/a.jpg"), []),
+        (entry(None, "rockets/3.jpg"), []),
+        (entry(None, "../set/cats/3.png"), [7]),
+        (entry(None, "mine/2513260012_03d33305cf.jpg"), [8]),
+        (entry(None, "fox.jpg"), [9]),
     ],
 )
 def test_a_picture_is_found_by_id_or_name(result, expected):

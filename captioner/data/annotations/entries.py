@@ -1,8 +1,11 @@
 """What every annotation format is read into."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from captioner.data.archives import Member
 from captioner.errors import CaptionerError, UsageError
 
 SPLITS = ("train", "val", "test")
@@ -18,12 +21,31 @@ _SPLIT_NAMES = {
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """One picture and its captions, exactly as the file has them."""
+    """One picture and its captions, as the file has them but with their accents composed."""
 
     id: int | str | None
     file_name: str | None
     captions: tuple[str, ...]
     split: str | None
+
+    @property
+    def picture(self) -> Member | None:
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class PackedEntry(Entry):
+    """One whose picture is in the same archive or Parquet file as its captions."""
+
+    member: Member
+
+    @property
+    def picture(self) -> Member:
+        return self.member
+
+
+def packed(entry: Entry, member: Member) -> PackedEntry:
+    return PackedEntry(entry.id, entry.file_name, entry.captions, entry.split, member)
 
 
 # An Entry's fields, for one line of a file. Several rows may speak of the same picture.
@@ -40,6 +62,19 @@ def split_name(name: str | None) -> str | None:
     return _SPLIT_NAMES.get(name, name) or None
 
 
+def split_in(name: str) -> str | None:
+    """The split that a name such as captions_val2017 speaks of."""
+    splits = {split_name(word) for word in re.findall(r"[A-Za-z]+", name)}.intersection(SPLITS)
+    return splits.pop() if len(splits) == 1 else None
+
+
+def composed(texts: Sequence[str]) -> tuple[str, ...]:
+    """An accent may be stored apart from its letter, as macOS likes to. It is the same text."""
+    if all(map(str.isascii, texts)):
+        return tuple(texts)
+    return tuple(unicodedata.normalize("NFC", text) for text in texts)
+
+
 def gather(rows: Iterable[Row]) -> list[Entry]:
     """One entry for each picture, in the order in which the pictures first appear."""
     pictures: dict[object, tuple[int | str | None, str | None, list[str], str | None]] = {}
@@ -48,9 +83,11 @@ def gather(rows: Iterable[Row]) -> list[Entry]:
         split = split and split_name(split)
         if file_name and id_ is not None:
             other = file_of_id.setdefault(str(id_), file_name)
-            if other != file_name:
+            if other != file_name and composed([other]) != composed([file_name]):
                 raise FormatError(f"the id {id_} is given to both {other} and {file_name}")
         key = file_name or (number if id_ is None else str(id_))
+        if isinstance(key, str) and not key.isascii():
+            key = unicodedata.normalize("NFC", key)
         known = pictures.get(key)
         if known is None:
             pictures[key] = (id_, file_name, list(captions), split)
@@ -58,7 +95,7 @@ def gather(rows: Iterable[Row]) -> list[Entry]:
             raise FormatError(f"picture {key} is in two splits, {known[3] or 'none'} and {split}")
         else:
             known[2].extend(captions)
-    return [Entry(i, name, tuple(texts), split) for i, name, texts, split in pictures.values()]
+    return [Entry(i, name, composed(texts), split) for i, name, texts, split in pictures.values()]
 
 
 def select_split(entries: Sequence[Entry], name: str) -> list[Entry]:

@@ -1,84 +1,125 @@
-"""A folder as a data set: Hugging Face metadata, sidecars, or the one annotation file in it."""
+"""A folder or an archive as a data set: metadata files, sidecars, one annotation file, shards."""
 
 import logging
 import os
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from captioner.data.annotations.entries import Entry, with_folder_splits
-from captioner.data.annotations.single_file import METADATA, naming, read_file, read_text
-from captioner.data.folders import scan_pictures
-from captioner.data.listing import Listing, loose_key
+from captioner.data.annotations.entries import Entry, packed, split_in, with_folder_splits
+from captioner.data.annotations.reading import Reading
+from captioner.data.annotations.sidecars import TEXT_SIDECARS, Sidecars
+from captioner.data.annotations.single_file import METADATA, naming, read_file
+from captioner.data.archives import ARCHIVE_SUFFIXES, Member, PictureFile, open_archive
+from captioner.data.folders import excluder, is_passed_over, scan_pictures
+from captioner.data.listing import Listing
+from captioner.data.picture_ids import is_picture_name
 from captioner.errors import CaptionerError
+from captioner.progress import progress
 
 logger = logging.getLogger(__name__)
 
-_SIDECARS = (".txt", ".caption")
 _ANNOTATION_FILE = re.compile(
     r"(?!\.)(.*(captions|results|annotations|token|dataset_).*\.(jsonl?|[ct]sv|txt)|.*\.token)",
     re.I,
 )
-_NOT_A_SIDECAR = re.compile(r"(readme|licen[cs]e)\b|\.", re.I)
 
 
-def read_folder(folder: Path) -> list[Entry]:
+def read_folder(folder: Path, reading: Reading) -> list[Entry]:
     """File names are relative to `folder`."""
     with naming(folder):
-        names = sorted(path.name for path in folder.iterdir())
-    described = dict(_metadata_files(folder, "", depth=2))
+        root = Listing(folder, os.listdir(folder), {})  # noqa: PTH208 (names, not 100,000 paths)
+    return _read(root, reading)
+
+
+def read_archive(path: Path, reading: Reading) -> list[Entry]:
+    """A zip, or a WebDataset shard, is read as the folder that it unpacks to."""
+    with naming(path):
+        archive = open_archive(path)
+    root = Listing.of_archive(archive)
+    while len(names := [x for x in root.names if not is_passed_over(x)]) == 1:
+        if not (inner := root.child(names[0])):
+            break
+        root = inner
+    entries = []
+    for entry in _read(root, reading):
+        member = root.path / (entry.file_name or "")
+        assert isinstance(member, Member)
+        entries.append(packed(entry, member) if member.at in archive.members else entry)
+    return entries
+
+
+def _read(root: Listing, reading: Reading) -> list[Entry]:
+    folder = root.path
+    described = dict(_metadata_files(root, "", depth=2))
     entries = [
         replace(entry, file_name=posixpath.join(prefix, entry.file_name))
         if prefix and entry.file_name
         else entry
         for prefix, file in described.items()
-        for entry in read_file(file)
+        for entry in read_file(file, reading)
     ]
     if "" in described:
         return entries
 
-    pictures = _pictures_in(folder)
+    pictures = _pictures_in(folder, reading) if isinstance(folder, Path) else _members_in(root, "")
     undescribed = [name for name in pictures if not name.startswith(tuple(described))]
-    entries += _sidecar_entries(folder, undescribed)
-    if any(entry.captions for entry in entries):
-        return with_folder_splits(entries)
-
-    files = [name for name in names if _ANNOTATION_FILE.fullmatch(name)]
-    if len(files) == 1:
-        return read_file(folder / files[0])
-    if files:
-        raise CaptionerError(f"{folder}: name one of its annotation files: {', '.join(files)}")
-    if not pictures and (entries := list(_sidecars_alone(folder))):
+    sidecars = Sidecars(reading)
+    entries += sidecars.entries(root, undescribed)
+    if not _has_captions(entries):
+        files = [name for name in root.names if _ANNOTATION_FILE.fullmatch(name)]
+        if len(files) == 1:
+            return read_file(folder / files[0], reading)
+        if files:
+            raise CaptionerError(f"{folder}: name one of its annotation files: {', '.join(files)}")
+        if isinstance(folder, Path):
+            if shards := _shards(root, reading):
+                return _read_shards(folder, shards, reading)
+            entries = entries if pictures else list(sidecars.without_pictures(folder))
+    if _has_captions(entries):
+        for fault in sidecars.faults:
+            logger.warning("Left out %s", fault)
         return with_folder_splits(entries)
     advice = f" For a copy of COCO, name the data as: coco --images {folder}"
     raise CaptionerError(
-        f"{folder}: no captions were found. Looked for metadata.jsonl, metadata.csv, and a .txt, "
-        ".caption or .xmp file beside each picture."
-        + (advice if any(re.match(r"(train|val)201[47]", name) for name in names) else "")
+        "\n".join(sidecars.faults[:10])
+        or f"{folder}: no captions were found. Looked for metadata.jsonl, metadata.csv, a .txt, "
+        ".caption or .xmp file beside each picture, and .tar or .parquet shards."
+        + (advice if any(re.match(r"(train|val)201[47]", name) for name in root.names) else "")
     )
 
 
-def _metadata_files(folder: Path, prefix: str, depth: int) -> Iterator[tuple[str, Path]]:
+def _has_captions(entries: list[Entry]) -> bool:
+    return any(entry.captions for entry in entries)
+
+
+def _subfolders(listing: Listing) -> Iterator[tuple[str, Listing]]:
+    files = (*TEXT_SIDECARS, *ARCHIVE_SUFFIXES, ".xmp", ".json")
+    for name in listing.subfolders():
+        is_file = name.lower().endswith(files)
+        if not (is_file or is_passed_over(name)) and (inner := listing.child(name)):
+            yield name, inner
+
+
+def _metadata_files(listing: Listing, prefix: str, depth: int) -> Iterator[tuple[str, PictureFile]]:
     """Each with the path of its folder, such as "data/train/"."""
-    listing = Listing.open(folder)
-    found = [name for name in listing.names if name.lower() in METADATA] if listing else []
+    found = [name for name in listing.names if name.lower() in METADATA]
     if len(found) > 1:
-        raise CaptionerError(f"{folder} has both {' and '.join(found)}. Name the one to read.")
+        both = " and ".join(found)
+        raise CaptionerError(f"{listing.path} has both {both}. Name the one to read.")
     if found:
-        yield prefix, folder / found[0]
-    elif listing and depth:
-        for name in listing.subfolders():
-            if not name.startswith(".") and not name.endswith((*_SIDECARS, ".xmp", ".zip")):
-                yield from _metadata_files(folder / name, f"{prefix}{name}/", depth - 1)
+        yield prefix, listing.path / found[0]
+    elif depth:
+        for name, inner in _subfolders(listing):
+            yield from _metadata_files(inner, f"{prefix}{name}/", depth - 1)
 
 
-def _pictures_in(folder: Path) -> list[str]:
+def _pictures_in(folder: Path, reading: Reading) -> list[str]:
     root = folder.absolute()
     try:
-        scan = scan_pictures([root])
+        scan = scan_pictures([root], reading.exclude)
     except CaptionerError:  # there are none
         return []
     for problem in scan.problems:
@@ -87,61 +128,37 @@ def _pictures_in(folder: Path) -> list[str]:
     return [path[start:].replace(os.sep, "/") for path in scan.pictures]
 
 
-def _sidecar_entries(root: Path, pictures: list[str]) -> Iterator[Entry]:
-    by_folder: dict[str, list[str]] = defaultdict(list)
-    for picture in pictures:
-        folder, name = posixpath.split(picture)
-        by_folder[folder].append(name)
-    for folder, names in by_folder.items():
-        for name, captions in _captions_in(root / folder, names):
-            yield Entry(None, posixpath.join(folder, name), captions, None)
+def _members_in(listing: Listing, prefix: str) -> list[str]:
+    pictures = [prefix + x for x in listing.names if is_picture_name(x) and not is_passed_over(x)]
+    for name, inner in _subfolders(listing):
+        pictures += _members_in(inner, f"{prefix}{name}/")
+    return pictures
 
 
-def _captions_in(folder: Path, pictures: list[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
-    listing = Listing.open(folder)
-    assert listing is not None
-    sharing: dict[str, list[str]] = defaultdict(list)
-    for name in pictures:
-        sharing[name.rpartition(".")[0]].append(name)
-    for name in pictures:
-        stem = name.rpartition(".")[0]
-        captions: tuple[str, ...] = ()
-        for base, suffix in [(b, s) for s in _SIDECARS for b in (name, stem)] + [(name, ".xmp")]:
-            sidecar = _actual_name(listing, base, suffix, sharing)
-            if sidecar and base == stem and len(sharing[stem]) > 1:
-                others = " and ".join(sharing[stem])
-                logger.warning("%s may describe %s, so it is not used.", folder / sidecar, others)
-            elif sidecar and (captions := _read_sidecar(folder / sidecar)):
-                break
-        yield name, captions
+def _shards(root: Listing, reading: Reading) -> list[str]:
+    """Beside tar shards, Parquet files only repeat their metadata."""
+    is_excluded = excluder(reading.exclude)
+
+    def names(listing: Listing, prefix: str, depth: int) -> Iterator[str]:
+        yield from (prefix + name for name in listing.names if not is_excluded(prefix + name))
+        for name, inner in _subfolders(listing) if depth else ():
+            if not is_excluded(prefix + name):
+                yield from names(inner, f"{prefix}{name}/", depth - 1)
+
+    found = list(names(root, "", 2))
+    tars, tables = ([x for x in found if x.lower().endswith(s)] for s in (".tar", ".parquet"))
+    return tars or tables
 
 
-def _actual_name(listing: Listing, base: str, suffix: str, stems: Container[str]) -> str | None:
-    """A sidecar's name in any letter case, unless that spelling is another picture's."""
-    if base + suffix in listing.names:
-        return base + suffix
-    other = listing.loose.get(loose_key(base + suffix))
-    other_base = other and other[: -len(suffix)]
-    return other if other_base == base or other_base not in stems else None
-
-
-def _read_sidecar(path: Path) -> tuple[str, ...]:
-    """Each line of a text sidecar is a caption."""
-    if path.suffix.lower() == ".xmp":
-        from captioner.data.xmp import read_sidecar
-
-        texts = read_sidecar(path)
-        return tuple(filter(None, [texts.description or texts.alt_text]))
-    with naming(path):
-        return tuple(filter(None, map(str.strip, read_text(path).split("\n"))))
-
-
-def _sidecars_alone(folder: Path) -> Iterator[Entry]:
-    """Captions that were copied without their pictures can still be scored."""
-    for suffix in (*_SIDECARS, ".xmp"):
-        files = sorted(f for f in folder.rglob(f"*{suffix}") if not _NOT_A_SIDECAR.match(f.name))
-        for file in files:
-            name = file.relative_to(folder).as_posix()[: -len(suffix)]
-            yield Entry(None, name, _read_sidecar(file), None)
-        if files:
-            return
+def _read_shards(folder: Path, shards: list[str], reading: Reading) -> list[Entry]:
+    """Two shards may each have a 0.jpg, so the name of a packed picture starts with its shard's."""
+    splits = {name: split_in(posixpath.basename(name)) or split_in(name) for name in shards}
+    has_splits = "train" in splits.values()
+    entries = []
+    for name in progress(shards, label="Reading", unit="shards"):
+        read = read_archive if name.lower().endswith(".tar") else read_file
+        for entry in read(folder / name, reading):
+            file_name = f"{name}/{entry.file_name}" if entry.picture else entry.file_name
+            split = entry.split or (splits[name] if has_splits else None)
+            entries.append(replace(entry, file_name=file_name, split=split))
+    return entries

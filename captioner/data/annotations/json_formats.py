@@ -1,17 +1,24 @@
 """COCO annotations and results, Karpathy's split files, captions by id, and JSON Lines."""
 
 import json
+import os
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from captioner.data.annotations.entries import SPLITS, FormatError, Row, split_name
 from captioner.data.annotations.fields import find_fields, joined, picture_of, picture_position
+from captioner.data.annotations.reading import Reading
+from captioner.data.annotations.records import Records, as_id, dig, shown
 
 _Id = int | float | str
 _LISTS_OF_RECORDS = ("images", "annotations", "captions", "results", "predictions", "data")
+_FIRST_ANNOTATION = re.compile(r'"annotations"\s*:\s*\[\s*(?=\{)')
 
 
 # Typed, so that the bulk of a large file (tokens, URLs, sizes) is passed over without being built.
@@ -33,6 +40,8 @@ class _Image(msgspec.Struct, gc=False):
 class _Annotation(msgspec.Struct, gc=False):
     image_id: _Id
     caption: Any
+    is_rejected: bool = False
+    is_precanned: bool = False
 
 
 class _Document(msgspec.Struct):
@@ -44,31 +53,74 @@ class _Document(msgspec.Struct):
         return bool(self.annotations) or any(image.sentences for image in self.images)
 
 
-def json_rows(text: str) -> Iterable[Row]:
+def json_rows(text: str, reading: Reading) -> Iterable[Row]:
+    is_usual = reading.role == "references" and not (reading.caption_key or reading.image_key)
     try:
-        document = msgspec.json.decode(text, type=_Document | list[Any])
+        document = msgspec.json.decode(text, type=_Document | list[Any] if is_usual else list[Any])
     except msgspec.DecodeError:
         pass  # one of the rarer shapes, or a fault, for which `json` can name the line
     else:
         if isinstance(document, list):
-            return _record_rows(enumerate(document, 1), "item")
-        if document.has_captions:
-            return _document_rows(document)
+            return _list_rows(document, "item", reading)
+        if document.has_captions and not (document.annotations and _has_other_captions(text)):
+            reading.caption_fields["caption" if document.annotations else "sentences"] = None
+            reading.picture_fields["images"] = None
+            return _document_rows(document, reading)
     try:
         value = json.loads(text, object_pairs_hook=_without_doubles)
     except json.JSONDecodeError as error:
         if error.msg == "Extra data" and "\n" not in text[: error.pos].strip():
-            return json_lines_rows(text)
+            return json_lines_rows(text, reading)
         raise _not_json(error, error.lineno) from error
+    return _parsed_rows(value, reading)
+
+
+def json_lines_rows(text: str, reading: Reading) -> Iterable[Row]:
+    sample = [record for _, record in _lines(text)] if reading.has_keys else []
+    return Records(reading, sample).rows(_lines(text), "line")
+
+
+def value_rows(value: Any, reading: Reading) -> Iterable[Row]:
+    """What a program holds in memory: also tuples, numpy's arrays, and keys that are not text."""
+
+    def parsed(item: Any) -> Any:
+        item = item.tolist() if hasattr(item, "tolist") else item
+        if isinstance(item, Mapping):
+            return {str(key): parsed(inner) for key, inner in item.items()}
+        if isinstance(item, list | tuple | Iterator):
+            return list(map(parsed, item))
+        return os.fspath(item) if isinstance(item, os.PathLike) else item
+
+    return _parsed_rows(parsed(value), reading)
+
+
+def sidecar_captions(text: str, reading: Reading) -> list[str]:
+    """The captions in one picture's own JSON file."""
+    value = json.loads(text)
+    row = Records(replace(reading, image_key=None), [value]).row(value, "in it")
+    reading.picture_fields.clear()  # its name says which picture it is for
+    return list(row[2])
+
+
+def _has_other_captions(text: str) -> bool:
+    """Whether COCO's annotations have a field that could be meant in place of `caption`."""
+    with suppress(ValueError):
+        if start := _FIRST_ANNOTATION.search(text):
+            keys = tuple(json.JSONDecoder().raw_decode(text, start.end())[0])
+            return [keys[at] for at in find_fields(keys).captions] != ["caption"]
+    return False
+
+
+def _parsed_rows(value: Any, reading: Reading) -> Iterable[Row]:
     if isinstance(value, dict):
-        return _object_rows(value)
+        return _object_rows(value, reading)
     if isinstance(value, list):
-        return _record_rows(enumerate(value, 1), "item")
-    raise FormatError(f"expected a list or an object, not {_shown(value)}")
+        return _list_rows(value, "item", reading)
+    raise FormatError(f"expected a list or an object, not {shown(value)}")
 
 
-def json_lines_rows(text: str) -> Iterable[Row]:
-    return _record_rows(_lines(text), "line")
+def _list_rows(records: list[Any], unit: str, reading: Reading) -> Iterator[Row]:
+    return Records(reading, records).rows(enumerate(records, 1), unit)
 
 
 def _lines(text: str) -> Iterator[tuple[int, Any]]:
@@ -96,121 +148,119 @@ def _without_doubles(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
-def _document_rows(document: _Document) -> Iterator[Row]:
+def _document_rows(document: _Document, reading: Reading) -> Iterator[Row]:
+    checked = Records(reading).texts
     captions: dict[int | str | None, list[Any]] = defaultdict(list)
     for annotation in document.annotations:
-        captions[_id(annotation.image_id)].append(annotation.caption)
+        if annotation.is_rejected or annotation.is_precanned:
+            reading.left_out["is_rejected" if annotation.is_rejected else "is_precanned"] += 1
+        else:
+            captions[as_id(annotation.image_id)].append(annotation.caption)
     for image in document.images:
-        id_ = _id(next((i for i in (image.cocoid, image.id, image.imgid) if i is not None), None))
+        id_ = as_id(next((i for i in (image.cocoid, image.id, image.imgid) if i is not None), None))
         name = joined(image.filepath, image.file_name or image.filename)
         texts = [s if isinstance(s, str) else s.raw for s in image.sentences]
         texts += captions.pop(id_, ())
-        yield id_, name, _texts(texts, name if id_ is None else id_), image.split
+        yield id_, name, checked(texts, name if id_ is None else id_), image.split
     for id_, texts in captions.items():  # their pictures are not listed
-        yield id_, None, _texts(texts, id_), None
+        yield id_, None, checked(texts, id_), None
 
 
-def _object_rows(value: dict[str, Any]) -> Iterator[Row]:
-    fields = find_fields(tuple(value))
-    if fields.captions and fields.names_pictures:
-        yield _record_row(value)  # JSON Lines of one line
-    elif value.get("images") and value.get("annotations"):
-        try:
-            yield from _document_rows(msgspec.convert(value, _Document))
-        except msgspec.ValidationError as error:
-            raise FormatError(f"not COCO's caption format: {error}") from error
+def _object_rows(value: dict[str, Any], reading: Reading) -> Iterator[Row]:
+    if _is_one_record(value, reading):
+        yield Records(reading, [value]).row(value)  # JSON Lines of one line
+    elif all(value.get(key) and _is_records(value[key]) for key in ("images", "annotations")):
+        yield from _coco_rows(value["images"], value["annotations"], reading)
     elif splits := [key for key in value if split_name(key) in SPLITS and _is_records(value[key])]:
         for split in splits:
-            rows = _record_rows(enumerate(value[split], 1), f"{split}, item")
+            rows = _list_rows(value[split], f"{split}, item", reading)
             yield from ((id_, name, texts, split) for id_, name, texts, _ in rows)
-    elif lists := [key for key in value if key.lower() in _LISTS_OF_RECORDS]:
+    elif lists := _lists_of_records(value, reading):
         filled = [key for key in lists if value[key]]
-        if len(filled) > 1 or not all(_is_records(value[key]) for key in filled):
-            raise FormatError(f"expected one list of objects under {' or '.join(filled)}")
+        if len(filled) > 1 or not all(isinstance(value[key], list | dict) for key in filled):
+            raise FormatError(
+                f"expected one list of objects under {' or '.join(filled)}. "
+                "Say where the captions are with --caption-key, as LIST.KEY"
+            )
         for key in filled:
-            yield from _record_rows(enumerate(value[key], 1), f"{key}, item")
+            inner = value[key]
+            if key == "images" and _is_records(inner):  # here, a bare id is the picture's
+                inner = [x | {"cocoid": x["id"]} if _has_bare_id(x) else x for x in inner]
+            with reading.inside(key):
+                if isinstance(inner, dict):
+                    yield from _object_rows(inner, reading)
+                else:
+                    yield from _list_rows(inner, f"{key}, item", reading)
     else:
-        for key, captions in value.items():
-            yield *picture_of(key), _texts([captions], key), None
+        yield from _keyed_rows(value, reading)
+
+
+def _is_one_record(value: dict[str, Any], reading: Reading) -> bool:
+    if len(value) > 100:  # captions by picture
+        return False
+    if reading.image_key and len(found := dig(value, reading.image_key)) == 1:
+        return not isinstance(found[0], list | dict)
+    fields = find_fields(tuple(value), None, reading.role, reading.caption_key)
+    at = fields.id if fields.file_name is None else fields.file_name
+    if at is None:
+        return False
+    picture = list(value.values())[at]
+    if isinstance(picture, list | dict):
+        return "messages" in value or "conversations" in value
+    return not any(_is_records(value.get(key) or None) for key in ("images", "data")) and bool(
+        fields.captions or "en" in value or dig(value, reading.caption_key or ".")
+    )
+
+
+def _lists_of_records(value: dict[str, Any], reading: Reading) -> list[str]:
+    """The keys under which the records may be, in an object that is not captions by picture."""
+    head, dot, _ = (reading.caption_key or "").partition(".")
+    if dot and isinstance(value.get(head), list | dict):
+        return [head]
+    if known := [key for key in value if key.lower() in _LISTS_OF_RECORDS]:
+        return known
+    if len(value) > 100:
+        return []
+    return [
+        key
+        for key, items in value.items()
+        if items and _is_records(items) and picture_of(key) == (key, None)
+        if dig(items[0], reading.image_key or ".")
+        or picture_position(list(items[0].values())) is not None
+    ]
+
+
+def _keyed_rows(value: dict[str, Any], reading: Reading) -> Iterator[Row]:
+    """Captions by picture. The key is only a row's number if its record names a file."""
+    sample = [x[0] if isinstance(x, list) and x else x for x in value.values()]
+    records = Records(reading, sample)
+    for key, captions in value.items():
+        id_, name, texts, split = records.row(captions, key)
+        if name is None and not (reading.image_key and id_ is not None):
+            id_, name = picture_of(key)
+        yield id_, name, texts, split
+
+
+def _coco_rows(images: list[Any], annotations: list[Any], reading: Reading) -> Iterator[Row]:
+    """COCO's layout, with captions or names under other keys than its own."""
+    with reading.inside("annotations"), reading.inside("images"):
+        image_key = reading.image_key
+        of_captions = replace(reading, image_key="image_id", keys_may_be_absent=True)
+        reading.keys_in(lambda key: dig(annotations, key) or dig(images, key), annotations[0])
+        rows = list(_list_rows(annotations, "annotations, item", of_captions))
+    if image_key and dig(images, image_key):
+        images = [x | {"file_name": next(iter(dig(x, image_key)), None)} for x in images]
+    captions = [{"image_id": name or id_, "caption": texts} for id_, name, texts, _ in rows]
+    try:
+        document = msgspec.convert({"images": images, "annotations": captions}, _Document)
+    except msgspec.ValidationError as error:
+        raise FormatError(f"not COCO's caption format: {error}") from error
+    return _document_rows(document, reading)
+
+
+def _has_bare_id(image: dict[str, Any]) -> bool:
+    return "id" in image and "cocoid" not in image
 
 
 def _is_records(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(item, dict) for item in value)
-
-
-def _record_rows(records: Iterable[tuple[int, Any]], unit: str) -> Iterator[Row]:
-    first_is_named = None
-    for number, record in records:
-        try:
-            row = _record_row(record)
-            is_named = row[0] is not None or row[1] is not None
-            if first_is_named is None:
-                first_is_named = is_named
-            elif is_named != first_is_named:
-                raise FormatError("some captions name their picture and some do not")
-        except FormatError as error:
-            raise FormatError(f"{unit} {number}: {error}") from None
-        yield row
-
-
-def _record_row(record: Any) -> Row:
-    if isinstance(record, str):
-        return None, None, _texts([record], None), None
-    if not isinstance(record, dict):
-        raise FormatError(f"expected an object with a caption, not {_shown(record)}")
-    keys, values = tuple(record), list(record.values())
-    fields = find_fields(keys)
-    if fields.file_name is None and len(keys) > 1 + (fields.id is not None):
-        fields = find_fields(keys, picture_position(values))
-    if not fields.captions:
-        raise FormatError(f"there is no 'caption' or 'text' among the keys {', '.join(keys)}")
-    id_ = None if fields.id is None else _id(values[fields.id])
-    name = None if fields.file_name is None else values[fields.file_name]
-    split = None if fields.split is None else values[fields.split]
-    folder = None if fields.folder is None else values[fields.folder]
-    if name is None and isinstance(id_, str):
-        id_, name = picture_of(id_)
-    elif type(name) is int and id_ is None:
-        id_, name = name, None
-    for value in (name, split, folder):
-        if value is not None and not isinstance(value, str):
-            raise FormatError(f"a file name or a split is {_shown(value)}, not text")
-    captions = [values[at] for at in fields.captions]
-    return id_, joined(folder, name) or None, _texts(captions, name if id_ is None else id_), split
-
-
-def _id(value: object) -> int | str | None:
-    if type(value) is int or value is None:
-        return value
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    if not isinstance(value, str):
-        raise FormatError(f"an id is {_shown(value)}, not a whole number or text")
-    id_, file_name = picture_of(value)
-    return file_name or id_
-
-
-def _texts(values: list[Any], picture: object) -> list[str]:
-    """The captions in `values`: each is text, an object with a caption, or a list of those."""
-    texts = []
-    for value in values:
-        if isinstance(value, str):
-            if not value.isascii() and value.encode(errors="replace").decode() != value:
-                raise FormatError(f"{_caption_of(picture)} holds half a character (a surrogate)")
-            texts.append(value)
-        elif isinstance(value, list):
-            texts += _texts(value, picture)
-        elif isinstance(value, dict) and (positions := find_fields(tuple(value)).captions):
-            inner = list(value.values())
-            texts += _texts([inner[at] for at in positions], picture)
-        else:
-            raise FormatError(f"{_caption_of(picture)} is {_shown(value)}, not text")
-    return texts
-
-
-def _caption_of(picture: object) -> str:
-    return "the caption" if picture is None else f"a caption of picture {picture}"
-
-
-def _shown(value: object) -> str:
-    return json.dumps(value)[:60]

@@ -1,12 +1,12 @@
 """COCO with the Karpathy split: from a copy that the user has, or downloaded once."""
 
 import logging
-import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from captioner.data.annotations import Entry, read_annotations
+from captioner.data.annotations import Entry, Reading, read_entries
+from captioner.data.archives import Member, ZipArchive
 from captioner.data.coco import sources
 from captioner.data.coco.remote_zip import RangeIgnoredError
 from captioner.data.coco.store import Store
@@ -27,7 +27,7 @@ def karpathy_entries(store: Store, copy: Path | None) -> list[Entry]:
     files = (copy and _split_in_copy(copy)) or _split_in_store(store)
     entries = []
     for file in files:
-        for entry in read_annotations(_unzipped(file)):
+        for entry in read_entries(_unzipped(file), Reading()):
             id_ = coco_id(entry.file_name or "")
             if id_ is None or entry.split is None:
                 raise CaptionerError(f"{file} is not the Karpathy split of COCO.")
@@ -56,12 +56,12 @@ def fetch_pictures(store: Store, entries: Sequence[Entry], *, singly: bool) -> l
     store.fetch(list(archives.values()), "COCO's pictures")
     for folder, archive in archives.items():
         try:
-            opened = zipfile.Path(store.path(archive)).root
-        except zipfile.BadZipFile as error:
+            opened = ZipArchive(store.path(archive))
+        except OSError as error:
             raise CaptionerError(
                 f"{store.path(archive)} is damaged. `captioner download coco` repairs it."
             ) from error
-        files.update((name, zipfile.Path(opened, name)) for name in members[folder])
+        files.update((name, Member(opened, name)) for name in members[folder])
     return [files[str(entry.file_name)] for entry in entries]
 
 
@@ -106,8 +106,8 @@ def _unzipped(file: Path) -> PictureFile:
     if file.suffix != ".zip":
         return file
     try:
-        root = zipfile.Path(file)
-        [name] = [name for name in root.root.namelist() if Path(name).name == _KARPATHY_FILE]
-    except (zipfile.BadZipFile, ValueError) as error:
+        archive = ZipArchive(file)
+        [name] = [name for name in archive.members if Path(name).name == _KARPATHY_FILE]
+    except (OSError, ValueError) as error:
         raise CaptionerError(f"{file} is damaged, or does not hold {_KARPATHY_FILE}.") from error
-    return root / name
+    return Member(archive, name)

@@ -15,6 +15,7 @@ from captioner.data.coco import transfer
 from captioner.data.coco.remote_zip import RemoteZip
 from captioner.data.coco.sources import Source
 from captioner.errors import CaptionerError, UsageError
+from captioner.files import AnyPath
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ logger = logging.getLogger(__name__)
 class Store:
     """It has a mirror's layout. Nothing is written, not even a lock, if nothing is missing."""
 
-    def __init__(self, data_folder: Path | None, mirror: str | None) -> None:
+    def __init__(self, data_folder: AnyPath | None, mirror: str | None) -> None:
         home = data_folder or os.environ.get("CAPTIONER_DATA")
         self.folder = Path(home or platformdirs.user_data_dir("captioner")).absolute() / "coco"
         self._mirror = mirror or os.environ.get("CAPTIONER_COCO_MIRROR")
