@@ -2,11 +2,11 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
 from captioner.errors import CaptionerError, UsageError
+from captioner.files import partial_path
 
 _SEARCHED = 1 << 24  # a PDF names its maker at its end
 
@@ -22,7 +22,10 @@ def check_writable(target: Path) -> None:
         cause = "it is read-only" if target.is_file() else "it is not a regular file"
         raise CaptionerError(f"Cannot write {target}: {cause}.")
     try:
-        tempfile.TemporaryFile(dir=target.parent).close()
+        # Not `tempfile`: on Windows it takes a refusal for a clash of names, and tries for ever.
+        probe = partial_path(target.parent)
+        probe.touch(exist_ok=False)
+        probe.unlink()
     except OSError as error:
         raise CaptionerError(f"Cannot write in {target.parent}: {error.strerror}.") from error
 

@@ -49,7 +49,7 @@ def test_a_shell_gets_its_completion_script(shell):
     [
         ("ca", ["plain,caption"]),
         ("caption --side", ["plain,--sidecar"]),
-        ("caption --sidecar x", ["plain,xmp"]),
+        ("caption --sidecar x", ["plain,xmp", "plain,xmp-adobe"]),
         ("caption pho", ["file,pho"]),
         ("caption --model ru", ["file,ru"]),
         ("train --arch s", ["plain,spatial", "plain,soft", "plain,show-tell"]),

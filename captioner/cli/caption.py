@@ -1,21 +1,12 @@
 """captioner caption"""
 
-import json
-import os
-import signal
-import sys
-from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from captioner.cli.shared import json_option, runtime_options
-
-if TYPE_CHECKING:
-    from captioner.jobs.regions import CaptionedRegions
-    from captioner.outputs.results import Captioned
 
 
 @click.command()
@@ -29,21 +20,31 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--sidecar",
-    type=click.Choice(["txt", "caption", "xmp"], case_sensitive=False),
-    help="Write a file beside each picture: a.txt, a.caption or a.jpg.xmp.",
+    type=click.Choice(["txt", "caption", "xmp", "xmp-adobe"], case_sensitive=False),
+    help="Write a file beside each picture: a.txt, a.caption, a.jpg.xmp or a.xmp.",
 )
 @click.option(
     "--existing",
-    type=click.Choice(["skip", "overwrite", "append", "prepend"]),
+    type=click.Choice(["skip", "keep", "renew", "append", "prepend", "overwrite"]),
     default="skip",
     show_default=True,
-    help="What to do where there is a caption already.",
+    help="What to do where there is a caption already. keep: go on with a table from elsewhere, "
+    "or with other settings. renew: redo the machine's captions, and keep a person's.",
 )
 @click.option(
     "--min-confidence",
     default=0.0,
     metavar="0..1",
     help="Leave out, and name, the pictures whose caption has a lower confidence.",
+)
+@click.option(
+    "--list-unsure", is_flag=True, help="List those pictures all the same, with an empty text."
+)
+@click.option(
+    "--exclude",
+    multiple=True,
+    metavar="GLOB",
+    help="Pass over files and folders such as '*.png' or drafts. May be repeated.",
 )
 @click.option(
     "--regions",
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
 @click.option("--suffix", default="", help="Put this after each caption.")
 @click.option("--plain", is_flag=True, help="Lower case and no full stop, for training labels.")
 @click.option("--keywords", default=0, metavar="N", help="Also list up to N things in the picture.")
+@click.option("--keywords-only", is_flag=True, help="Text sidecars get keywords and no sentence.")
 @click.option("--mention", default="", help='Your name for the subject, such as "sks dog".')
 @click.option("--beginning", default="", help="Words that the model has to go on from.")
 @click.option(
@@ -84,7 +86,7 @@ if TYPE_CHECKING:
     help="A model file. Default: the shipped one. Repeat it for an ensemble.",
 )
 @runtime_options
-def caption(paths: tuple[str, ...], as_json: bool, banned: tuple[str, ...], **flags: Any) -> None:
+def caption(paths: tuple[str, ...], **flags: Any) -> None:
     """Caption pictures, and the folders that hold them.
 
     Prints "path<TAB>caption", unless -o or --sidecar is given. With those, nothing that a person
@@ -98,82 +100,9 @@ def caption(paths: tuple[str, ...], as_json: bool, banned: tuple[str, ...], **fl
       captioner caption photos --sidecar txt --plain --prefix "sks,"
       captioner caption photo.jpg --regions 5 -o regions.png
     """
-    named = list(_with_standard_input(paths or ([] if sys.stdin.isatty() else ["-"])))
-    if not (paths or named):
-        raise click.UsageError("Name a picture or a folder.")
-    from dataclasses import fields
+    from captioner.jobs.caption_command import run_caption_command
 
-    from captioner.captioning.options import CaptionOptions
-    from captioner.jobs.caption import caption_files
-
-    flags["banned"] = tuple(filter(None, map(str.strip, ",".join(banned).split(","))))
-    options = CaptionOptions(**{each.name: flags.pop(each.name) for each in fields(CaptionOptions)})
-    if not options.sample and (options.temperature, options.seed) != (1, 0):
-        raise click.UsageError("--temperature and --seed need --sample.")
-    printer = _Printer(as_json)
-    is_quiet = (flags["output"] or flags["sidecar"]) and not as_json
-    job = partial(caption_files, on_result=None if is_quiet else printer.show)
-    if (regions := flags.pop("regions")) is not None:
-        from captioner.jobs.regions import caption_regions
-
-        unused = {"sidecar": None, "existing": "skip", "min_confidence": 0}
-        if {name: flags.pop(name) for name in unused} != unused:
-            raise click.UsageError("--regions takes no --sidecar, --existing or --min-confidence.")
-        job = partial(caption_regions, count=regions, on_result=printer.show)
-    # A request to end is as good as Ctrl-C: the output is written from what there is.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        summary = job(named, options=options, **flags)
-        printer.begin()
-    finally:
-        signal.signal(signal.SIGTERM, before)
-        printer.end()
+    summary = run_caption_command(paths, partial(click.echo, nl=False), **flags)
     click.echo(summary, err=True)
     if summary.failures:
         raise SystemExit(1)
-
-
-def _with_standard_input(paths: Iterable[str]) -> Iterator[str]:
-    for path in paths:
-        if path == "-":
-            text = sys.stdin.buffer.read().removeprefix(b"\xef\xbb\xbf")
-            if b"\0\0" in text or text.startswith(b"\xff"):  # a picture itself, or UTF-16
-                raise click.UsageError("Standard input must be a list of paths, in UTF-8.")
-            names = text.split(b"\0") if b"\0" in text else text.splitlines()
-            yield from map(os.fsdecode, filter(bytes.strip, names))
-        else:
-            yield path
-
-
-class _Printer:
-    """Prints results as they come: as lines, or as the items of one JSON list."""
-
-    def __init__(self, as_json: bool) -> None:
-        self._as_json, self._has_begun = as_json, False
-
-    def begin(self) -> None:
-        if self._as_json and not self._has_begun:
-            self._write("[")
-        self._has_begun = True
-
-    def show(self, result: "Captioned | CaptionedRegions") -> None:
-        comma = "," * self._has_begun
-        self.begin()
-        if self._as_json:
-            record = {"file_name": str(result.path)} | result.record()
-            self._write(f"{comma}\n{json.dumps(record)}")
-        else:
-            self._write(result.lines())
-
-    def end(self) -> None:
-        if self._as_json and self._has_begun:
-            self._write("\n]\n")
-
-    @staticmethod
-    def _write(text: str) -> None:
-        bars = sys.modules.get("tqdm")  # imported only if there may be a bar to step around
-        if bars and sys.stdout.isatty():
-            with bars.tqdm.external_write_mode():
-                click.echo(os.fsencode(text), nl=False)
-        else:
-            click.echo(os.fsencode(text), nl=False)

@@ -1,11 +1,10 @@
 """Captions files and folders into a table, a gallery or sidecars, and goes on where it stopped."""
 
-import errno
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args
@@ -17,14 +16,10 @@ from captioner.data.model_file import ModelSource
 from captioner.data.pictures import PictureError
 from captioner.errors import CaptionerError, UsageError
 from captioner.files import AnyPath
-from captioner.labels.sidecars import SidecarKind, Sidecars
+from captioner.labels.label_set import LabelSet, PictureChanged, ends_the_run, open_labels, with_bar
+from captioner.labels.request import Existing, Request, Settings, SidecarKind
 from captioner.output_checks import check_target
-from captioner.outputs.results import (
-    Captioned,
-    Destination,
-    Existing,
-    Settings,
-)
+from captioner.outputs.results import Captioned
 from captioner.runtime.options import Device, Precision
 from captioner.terminal import printable
 
@@ -41,11 +36,14 @@ class CaptionSummary:
     unsure: int  # below the minimum confidence
     failures: tuple[str, ...]  # each names a path and the cause
     unsupported: Counter[str] = field(default_factory=Counter)  # such as camera RAW, by suffix
+    conflicts: tuple[str, ...] = ()  # each names a picture with two texts by a person
 
     def __str__(self) -> str:
         line = f"{self.done:,} done, {self.skipped:,} skipped, {len(self.failures):,} failed"
         if self.unsure:
             line += f", {self.unsure:,} below the minimum confidence"
+        if self.conflicts:
+            line += f", {len(self.conflicts):,} with two texts by a person"
         if self.unsupported:
             line += f"; in formats that cannot be read: {by_suffix(self.unsupported)}"
         return f"{line}."
@@ -59,6 +57,9 @@ def caption_files(
     existing: Existing = "skip",
     options: CaptionOptions = _DEFAULTS,
     min_confidence: float = 0.0,
+    list_unsure: bool = False,
+    keywords_only: bool = False,
+    exclude: str | Iterable[str] = (),
     models: Sequence[ModelSource] = (),
     device: Device = "auto",
     precision: Precision = "auto",
@@ -67,55 +68,55 @@ def caption_files(
 ) -> CaptionSummary:
     """Caption every picture under `paths` that `output` or its sidecar still lacks.
 
-    `on_result` is given each caption that is kept, in order, once it is on disk. A bad picture
-    stops nothing: it is logged, and listed in the summary.
+    `on_result` is given each caption that is kept, in order, once it is on disk; with
+    `list_unsure`, the others too. A bad picture stops nothing: it is logged, and listed in the
+    summary.
     """
     _check_request(output, sidecar, existing, options, min_confidence)
-    scan = scan_pictures([paths] if isinstance(paths, str | os.PathLike) else paths)
+    if keywords_only and not (options.keywords and sidecar in ("txt", "caption")):
+        raise UsageError("--keywords-only needs --keywords N, and --sidecar txt or caption.")
+    if list_unsure and not min_confidence:
+        raise UsageError("--list-unsure needs --min-confidence.")
+    scan = scan_pictures([paths] if isinstance(paths, str | os.PathLike) else paths, exclude)
     captioner = Captioner(
         *models, device=device, precision=precision, encoder_folder=encoder_folder
     )
-
-    def settings() -> Settings:
-        identities = [model.identity for model in captioner.models]
-        return Settings(identities, "float32" if precision == "float32" else "auto", options)
-
-    with ExitStack() as stack:
-        destinations: list[Destination] = []
-        if output is not None:
-            from captioner.labels.journal import open_journal
-            from captioner.labels.output_file import CaptionFile
-
-            path = Path(output)
-            journal = stack.enter_context(open_journal(path))
-            destinations.append(
-                CaptionFile(path, journal, settings(), existing, min_confidence, scan.pictures)
-            )
-        if sidecar:
-            # Otherwise the sidecars themselves say which pictures are left.
-            needs_notes = existing != "skip" or min_confidence > 0
-            key = f"{settings()} {sidecar} {existing} {min_confidence}" if needs_notes else None
-            destinations.append(Sidecars(sidecar, existing, scan.pictures, key))
-
-        run = _Run(destinations, min_confidence, on_result)
-        for problem in scan.problems:
-            run.fail(problem)
-        run.plan(scan.pictures)
+    identities = [model.identity for model in captioner.models] if output or sidecar else []
+    settings = Settings(identities, "float32" if precision == "float32" else "auto", options)
+    request = Request(settings, existing, min_confidence, list_unsure, keywords_only)
+    run = _Run(captioner, options, request, on_result)
+    for problem in scan.problems:
+        run.fail(problem)
+    with open_labels(
+        scan.pictures,
+        output=None if output is None else Path(output),
+        sidecar=sidecar,
+        request=request,
+        on_failure=run.fail,
+    ) as labels:
+        skipped = len(scan.pictures) - len({*labels.wanted, *labels.failed})
         is_complete = False
         try:
-            with closing(_captions(captioner, run.pictures, options)) as captions:
-                run.work(captions)
+            changed = run.work(labels, labels.wanted)
+            for picture in run.work(labels, changed):
+                run.fail(f"{picture}: it keeps changing while it is being captioned")
+                labels.give_up(picture)
             is_complete = True
         except KeyboardInterrupt:
-            if destinations:
+            if output or sidecar:
                 log.info(
                     "Stopping after %d pictures. The same command goes on from here.", run.done
                 )
             raise
         finally:
-            for destination in destinations:
-                stack.callback(destination.finish, is_complete)
-    return CaptionSummary(run.done, run.skipped, run.unsure, tuple(run.failures), scan.unsupported)
+            labels.save(is_complete=is_complete)
+    if existing == "skip" and (outdated := labels.count_outdated()):
+        log.info("Captions from other settings: %d. --existing renew redoes them.", outdated)
+    conflicts = tuple(labels.conflicts.values())
+    for conflict in conflicts:
+        log.warning("%s", conflict)
+    failures = tuple(run.failures)
+    return CaptionSummary(run.done, skipped, run.unsure, failures, scan.unsupported, conflicts)
 
 
 def _check_request(
@@ -156,66 +157,48 @@ def _captions(
 class _Run:
     def __init__(
         self,
-        destinations: Sequence[Destination],
-        min_confidence: float,
+        captioner: Captioner,
+        options: CaptionOptions,
+        request: Request,
         on_result: Callable[[Captioned], object] | None,
     ) -> None:
-        self._destinations, self._on_result = destinations, on_result
-        self._min_confidence = min_confidence
-        self._wanted: dict[str, tuple[Destination, ...]] = {}
-        self.done = self.skipped = self.unsure = 0
+        self._captioner, self._options, self._request = captioner, options, request
+        self._on_result = on_result
+        self.done = self.unsure = 0
         self.failures: list[str] = []
-
-    @property
-    def pictures(self) -> list[str]:
-        return list(self._wanted)
 
     def fail(self, message: str) -> None:
         log.error("%s", printable(message))
         self.failures.append(message)
 
-    def plan(self, pictures: Sequence[str]) -> None:
-        """Before any work, find the pictures that are left and name those that must fail."""
-        for picture in _with_bar(pictures, "Checking") if self._destinations else pictures:
-            wanting, has_failed = [], False
-            for destination in self._destinations:
+    def work(self, labels: LabelSet, pictures: Sequence[str]) -> list[str]:
+        """Returns the pictures that changed meanwhile, whose captions were not kept."""
+        changed = []
+        with closing(_captions(self._captioner, pictures, self._options)) as captions:
+            for picture, caption in zip(with_bar(pictures, "Captioning"), captions, strict=True):
+                if isinstance(caption, PictureError):
+                    self.fail(f"{picture}: {caption.cause}")
+                    labels.give_up(picture)
+                    continue
                 try:
-                    if destination.wants(picture):
-                        wanting.append(destination)
+                    labels.add(picture, caption)
+                except PictureChanged:
+                    changed.append(picture)
                 except (CaptionerError, OSError) as error:
+                    if ends_the_run(error):
+                        raise
                     self.fail(f"{picture}: {error}")
-                    has_failed = True
-            if wanting or not self._destinations:
-                self._wanted[picture] = tuple(wanting)
-            elif not has_failed:
-                self.skipped += 1
+                else:
+                    self._report(picture, caption)
+        return changed
 
-    def work(self, captions: Iterator[Caption | PictureError]) -> None:
-        for picture, caption in zip(_with_bar(self.pictures, "Captioning"), captions, strict=True):
-            if isinstance(caption, PictureError):
-                self.fail(f"{picture}: {caption.cause}")
-                continue
-            result = Captioned(Path(picture), caption, caption.confidence >= self._min_confidence)
-            try:
-                for destination in self._wanted[picture]:
-                    destination.add(picture, result)
-            except (CaptionerError, OSError) as error:
-                if getattr(error, "errno", None) == errno.ENOSPC:
-                    raise  # every other picture would fail too
-                self.fail(f"{picture}: {error}")
-                continue
-            if result.is_confident:
-                self.done += 1
-                if self._on_result:
-                    self._on_result(result)
-            else:
-                self.unsure += 1
-                log.info("%s: left out, at confidence %.2f", printable(picture), caption.confidence)
-
-
-def _with_bar(pictures: Sequence[str], label: str) -> Iterable[str]:
-    if len(pictures) < 2:  # not worth the bar's import
-        return pictures
-    from captioner.progress import progress
-
-    return progress(pictures, label=label, unit="pictures")
+    def _report(self, picture: str, caption: Caption) -> None:
+        is_confident = caption.confidence >= self._request.min_confidence
+        if is_confident:
+            self.done += 1
+        else:
+            self.unsure += 1
+            log.info("%s: left out, at confidence %.2f", printable(picture), caption.confidence)
+        if self._on_result and (is_confident or self._request.list_unsure):
+            has_keywords = bool(self._options.keywords)
+            self._on_result(Captioned(Path(picture), caption, is_confident, has_keywords))

@@ -43,13 +43,14 @@ def caption_regions(
     options: CaptionOptions,
     on_result: Callable[[CaptionedRegions], object],
     output: Path | None = None,
+    exclude: str | Iterable[str] = (),
     models: Sequence[ModelSource] = (),
     **runtime: Any,
 ) -> CaptionSummary:
     """`output` draws the regions of a single picture. Captions are phrases, so always plain."""
     if models[1:] or options.n_best > 1:
         raise UsageError("--regions takes one model, and gives each region one caption.")
-    scan = scan_pictures(paths)
+    scan = scan_pictures(paths, exclude)
     if output:
         if scan.pictures[1:]:
             raise UsageError(f"With --regions, -o draws one picture, not {len(scan.pictures):,}.")

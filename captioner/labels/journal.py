@@ -1,130 +1,148 @@
-"""The results of `caption -o`, on disk as they are made. SQLite survives a kill at any moment."""
+"""Where a view keeps its labels: a hidden SQLite file, which survives a kill at any moment."""
 
 import json
+import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from captioner.errors import CaptionerError
-from captioner.outputs.results import Record
+from captioner.labels.label import Label
 
+_TABLES = """
+    CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT);
+    CREATE TABLE IF NOT EXISTS labels (name BLOB PRIMARY KEY, label BLOB) WITHOUT ROWID;
+"""
 # The exclusive lock keeps a second run out, and lets the write-ahead log work on network drives.
-_SETUP = """
+_HELD = f"""
     PRAGMA locking_mode = EXCLUSIVE;
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
-    BEGIN EXCLUSIVE;
-    CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT);
-    CREATE TABLE IF NOT EXISTS rows (
-        name TEXT PRIMARY KEY, record BLOB, stamp TEXT, confidence REAL, own_text TEXT,
-        image_id TEXT, in_file INTEGER
-    ) WITHOUT ROWID;
-    CREATE INDEX IF NOT EXISTS image_ids ON rows (image_id) WHERE image_id IS NOT NULL;
+    BEGIN EXCLUSIVE; {_TABLES}
     CREATE TABLE IF NOT EXISTS thumbnails (name TEXT PRIMARY KEY, jpeg BLOB);
     COMMIT;
 """
-
-
-class Row(NamedTuple):
-    name: str  # the picture's path from the output's folder
-    encoded: bytes  # its record in the output, as JSON
-    stamp: str | None = None  # of the picture, when it was captioned
-    confidence: float = 1.0
-    own_text: str | None = None  # what a person wrote, if one has touched the row
-    image_id: str | None = None
-    in_file: bool = False  # whether the output held the row when it was last written
-
-    @property
-    def record(self) -> Record:
-        record: Record = msgspec.json.decode(self.encoded)
-        return record
-
-    @staticmethod
-    def of(name: str, record: Record, **fields: Any) -> "Row":
-        image_id = str(record["image_id"]) if "image_id" in record else None
-        return Row(name, msgspec.json.encode(record), image_id=image_id, **fields)
+_SHARED = f"PRAGMA synchronous = OFF; {_TABLES}"  # like a new sidecar, it waits for no disk
+_decode = msgspec.json.Decoder(Label).decode
 
 
 class Journal:
-    def __init__(self, path: Path) -> None:
+    """Changes are gathered, and reach the disk together at `commit`.
+
+    One that `is_held` is locked until it is closed. Any other is open only for a moment at a time:
+    there may be thousands, one a folder, and runs on other pictures of the folder may share it.
+    """
+
+    def __init__(self, path: Path, *, is_held: bool) -> None:
         self.path = path
-        self._db = sqlite3.connect(path, timeout=0, isolation_level=None)
-        self._db.executescript(_SETUP)
+        self.facts: dict[str, Any] = {}
+        self._labels: dict[str, Label | None] = {}
+        self._facts: dict[str, Any] = {}
+        self._thumbnails: dict[str, bytes] = {}
+        self._held: sqlite3.Connection | None = None
+        if is_held:
+            with self._naming_errors():
+                self._held = sqlite3.connect(path, timeout=0, check_same_thread=False)
+                self._held.executescript(_HELD)
+        facts = self._select("SELECT * FROM facts", "facts")
+        self.facts = {name: json.loads(value) for name, value in facts}
 
-    def close(self) -> None:
-        """A journal in which nothing was noted is removed."""
-        is_blank = self._one("SELECT 1 FROM facts") is None
-        self._db.close()
-        if is_blank:
-            self.path.unlink(missing_ok=True)
+    def labels(self, lead: str = "") -> dict[str, Label]:
+        """By name, with `lead` before each."""
+        rows = self._select("SELECT * FROM labels", "labels")
+        with self._naming_errors():
+            return {lead + name.decode("utf-8", "surrogatepass"): _decode(x) for name, x in rows}
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        with self._db:
-            self._db.execute("BEGIN")
-            yield
+    def rows_of_0_3(self) -> Iterator[Any]:
+        """Those of version 0.3's table, which goes at the next commit."""
+        return self._select("SELECT name, record, stamp, confidence, own_text FROM rows", "rows")
 
-    def fact(self, name: str) -> Any:
-        found = self._one("SELECT value FROM facts WHERE name = ?", name)
-        return found and json.loads(found[0])
+    def put(self, name: str, label: Label | None) -> None:
+        self._labels[name] = label
 
     def note(self, **facts: object) -> None:
-        values = [(name, json.dumps(value)) for name, value in facts.items()]
-        self._db.executemany("REPLACE INTO facts VALUES (?, ?)", values)
+        changed = {name: value for name, value in facts.items() if self.facts.get(name) != value}
+        self.facts |= changed
+        self._facts |= changed
 
-    def get(self, name: str) -> Row | None:
-        found = self._one("SELECT * FROM rows WHERE name = ?", name)
-        return found and Row(*found)
+    def put_thumbnail(self, digest: str, jpeg: bytes) -> None:
+        self._thumbnails[digest] = jpeg
 
-    def rows(self) -> Iterator[Row]:
-        """By name, a few at a time, so that rows may be changed along the way."""
-        last = ""
-        query = "SELECT * FROM rows WHERE name > ? ORDER BY name LIMIT 1000"
-        while found := self._db.execute(query, [last]).fetchall():
-            yield from map(Row._make, found)
-            last = found[-1][0]
-
-    def put(self, row: Row, thumbnail: bytes | None = None) -> None:
-        self._db.execute("REPLACE INTO rows VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-        if thumbnail:
-            self._db.execute("REPLACE INTO thumbnails VALUES (?, ?)", [row.name, thumbnail])
-
-    def remove(self, name: str) -> None:
-        self._db.execute("DELETE FROM rows WHERE name = ?", [name])
-        self._db.execute("DELETE FROM thumbnails WHERE name = ?", [name])
-
-    def clear(self) -> None:
-        self._db.execute("DELETE FROM rows")
-        self._db.execute("DELETE FROM thumbnails")
-
-    def thumbnail(self, name: str) -> bytes | None:
-        found = self._one("SELECT jpeg FROM thumbnails WHERE name = ?", name)
+    def thumbnail(self, digest: str) -> bytes | None:
+        with self._connection() as db:
+            found = db.execute("SELECT jpeg FROM thumbnails WHERE name = ?", [digest]).fetchone()
         return bytes(found[0]) if found else None
 
-    def has_image_id(self, image_id: int) -> bool:
-        return self._one("SELECT 1 FROM rows WHERE image_id = ?", str(image_id)) is not None
+    def keep_thumbnails(self, digests: Collection[str]) -> None:
+        with self._connection() as db:
+            unused = [
+                row for row in db.execute("SELECT name FROM thumbnails") if row[0] not in digests
+            ]
+            db.executemany("DELETE FROM thumbnails WHERE name = ?", unused)
 
-    def _one(self, query: str, *values: str) -> Any:
-        return self._db.execute(query, values).fetchone()
+    def commit(self) -> None:
+        if not (self._labels or self._facts or self._thumbnails):
+            return
+        labels = [(name.encode("utf-8", "surrogatepass"), x) for name, x in self._labels.items()]
+        with self._connection() as db:
+            if not self._held:
+                db.executescript(_SHARED)
+            facts = [(name, json.dumps(value)) for name, value in self._facts.items()]
+            db.executemany("REPLACE INTO facts VALUES (?, ?)", facts)
+            kept = ((name, msgspec.json.encode(label)) for name, label in labels if label)
+            db.executemany("REPLACE INTO labels VALUES (?, ?)", kept)
+            db.executemany("DELETE FROM labels WHERE name = ?", ([n] for n, x in labels if not x))
+            if self._held:
+                db.executemany("REPLACE INTO thumbnails VALUES (?, ?)", self._thumbnails.items())
+                db.execute("DROP TABLE IF EXISTS rows")
+        self._labels, self._facts, self._thumbnails = {}, {}, {}
 
+    def close(self) -> None:
+        """A journal to which nothing was committed is removed."""
+        if self._held:
+            is_blank = not list(self._select("SELECT 1 FROM facts", "facts"))
+            self._held.close()
+            self._held = None
+            if is_blank:
+                self.path.unlink(missing_ok=True)
 
-@contextmanager
-def open_journal(output: Path) -> Iterator[Journal]:
-    """The journal of an output: a hidden file beside it."""
-    path = output.with_name(f".{output.name}.journal")
-    try:
-        journal = Journal(path)
+    def _select(self, query: str, table: str) -> Iterator[Any]:
+        if self._held or os.path.exists(self.path):  # noqa: PTH110 - false for a closed folder too
+            with self._connection() as db:
+                if db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [table]).fetchone():
+                    yield from db.execute(query)
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        """With one transaction."""
+        with self._naming_errors():
+            db = self._held or sqlite3.connect(self.path, timeout=10)
+            try:
+                with db:
+                    yield db
+            finally:
+                if db is not self._held:
+                    db.close()
+
+    @contextmanager
+    def _naming_errors(self) -> Iterator[None]:
         try:
-            yield journal
-        finally:
-            journal.close()
-    except sqlite3.Error as error:
-        name = getattr(error, "sqlite_errorname", "")
-        if name.startswith("SQLITE_BUSY"):
-            raise CaptionerError(f"Another run is writing {output}.") from error
-        is_damaged = name.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT"))
-        raise CaptionerError(f"{path}: {error}.{' Delete it.' * is_damaged}") from error
+            yield
+        except (sqlite3.Error, msgspec.DecodeError) as error:
+            name = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT")
+            if name.startswith("SQLITE_BUSY"):
+                raise JournalError(f"Another run is using {self.path}.") from error
+            is_damaged = name.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT"))
+            raise JournalError(f"{self.path}: {error}.{' Delete it.' * is_damaged}") from error
+
+
+class JournalError(CaptionerError):
+    """No fault of one picture's, so it ends the run."""
+
+
+def journal_path(output: Path) -> Path:
+    return output.with_name(f".{output.name}.journal")

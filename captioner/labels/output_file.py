@@ -1,245 +1,415 @@
-"""`caption -o`: results go to a journal, from which the file is written whole."""
+"""The file of `-o`, a table or a gallery. It is written whole, from its journal."""
 
 import hashlib
-import json
 import logging
 import posixpath
 import shutil
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from abc import abstractmethod
+from collections import Counter, deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import asdict
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from captioner.data.encoders import file_sha256
 from captioner.data.picture_ids import coco_id
 from captioner.errors import CaptionerError
-from captioner.files import atomic_path
-from captioner.labels import table_formats as tables
-from captioner.labels.journal import Journal, Row
+from captioner.files import atomic_path, remove_leftovers
+from captioner.labels import table_formats as formats
+from captioner.labels.journal import Journal, journal_path
+from captioner.labels.label import Label, Seen, Shown, remembering, tidy
+from captioner.labels.migration import labels_of_0_3
+from captioner.labels.request import Request, settings_key
+from captioner.labels.view import BLANK, SETTINGS_FACT, View
 from captioner.outputs.gallery import Tile, check_gallery, gallery_pages, thumbnail, write_gallery
 from captioner.outputs.relative_names import RelativeNames
-from captioner.outputs.results import Captioned, Existing, Settings, combine, stamp
+from captioner.outputs.results import Record, caption_record
+from captioner.runtime.options import cpu_cores
 from captioner.scoring.wording import counted
 
 log = logging.getLogger(__name__)
 
-OUTPUT_SUFFIXES = (*tables.TABLE_SUFFIXES, ".html")
-_WAYS_OUT = "Name another file, or replace this one with --existing overwrite."
+OUTPUT_SUFFIXES = (*formats.TABLE_SUFFIXES, ".html")
 
 
-class CaptionFile:
-    """The journal's facts are `settings`, `digests` (the contents that the file may have if no
-    one has edited it), `shown` (a digest of the rows in it) and `is_overwriting`.
+@contextmanager
+def open_output(path: Path, request: Request) -> Iterator["OutputFile"]:
+    kind = Gallery if path.suffix.lower() == ".html" else Table
+    with (
+        closing(Journal(journal_path(path), is_held=True)) as journal,
+        closing(kind(path, journal, request)) as view,
+    ):
+        yield view
+
+
+class OutputFile(View):
+    """Among the journal's facts, `digests` are the contents that the file may have if no one has
+    edited it, and `shown` says how it lists the labels, or is null if they have changed since.
     """
 
-    def __init__(
-        self,
-        path: Path,
-        journal: Journal,
-        settings: Settings,
-        existing: Existing,
-        min_confidence: float,
-        pictures: Sequence[str],
-    ) -> None:
-        self._path, self._journal, self._existing = path, journal, existing
-        self._suffix, self._min_confidence = path.suffix.lower(), min_confidence
-        self._text_key = tables.text_key(self._suffix)
+    lists_pictures = True
+
+    def __init__(self, path: Path, journal: Journal, request: Request) -> None:
+        super().__init__(request)
+        self._path, self._journal, self._suffix = path, journal, path.suffix.lower()
         self._names = RelativeNames(path.parent)
-        self._settings = json.loads(settings.as_json())
-        self._has_added = False
-        if self._suffix == ".html":
-            check_gallery(path, may_replace=True)
+        self._of_this_run: set[str] = set()
+        self._rows: dict[str, Seen] | None = None  # the file's, if someone has changed it
+        self._edited: list[str] = []
+        self._has_news = False  # whether an unfinished run has anything to write
+        self._digest = self._digest_now()
+        self._starts_over = request.existing == "overwrite" or self._digest is None
+        facts = journal.facts
+        self.settings = {
+            name.removeprefix(SETTINGS_FACT): stored
+            for name, stored in facts.items()
+            if name.startswith(SETTINGS_FACT)
+        }
+        self.labels = journal.labels()
+        if not self.labels and (stored := facts.get("settings")):
+            self.settings[settings_key(stored)] = stored
+            for name, label in labels_of_0_3(journal, formats.text_key(self._suffix)):
+                self.put(name, label)
+        self._has_news = False
+        self._check_request()
+        try:
+            self._look()
+        except CaptionerError:
+            if request.existing != "overwrite":
+                raise
+        remove_leftovers(str(path.resolve().parent))
 
-        before, digest = journal.fact("settings"), self._digest()
-        was_deleted = digest is None and bool(journal.fact("digests"))
-        is_same = before == self._settings
-        # Nothing is thrown away until there is a first result to put in its place.
-        if existing == "overwrite":
-            self._is_fresh = not (is_same and journal.fact("is_overwriting"))
-        else:
-            self._is_fresh = before is None or (was_deleted and not is_same)
-            if not (is_same or self._is_fresh):
-                raise CaptionerError(
-                    f"{path} was begun with other settings: "
-                    f"{_differences(before, self._settings)}. {_WAYS_OUT}"
-                )
-        self._digest_at_start = digest
-        if was_deleted and not self._is_fresh:
-            self._keep_only(pictures)
-        elif digest and existing != "overwrite":
-            if self._is_fresh and existing == "skip":
-                raise CaptionerError(
-                    f"{path} exists, and there is no journal to say that captioner wrote it. "
-                    f"{_WAYS_OUT}"
-                )
-            with journal.transaction():
-                self._begin(digests=[])
-                self._take_edits()
+    def _check_request(self) -> None:
+        facts, existing, settings = (
+            self._journal.facts,
+            self.request.existing,
+            self.request.settings,
+        )
+        if self._digest and not facts and existing == "skip" and settings:
+            self._read_rows()  # no use in offering to adopt what cannot be read
+            raise CaptionerError(
+                f"{self._path} exists, and there is no journal to say that captioner wrote it. "
+                "Name another file, or adopt its rows as a person's with --existing keep."
+            )
+        is_strict = self._digest and existing in ("skip", "append", "prepend")
+        stored = facts.get("settings")
+        if is_strict and settings and stored and (changes := settings.changes_from(stored)):
+            raise CaptionerError(
+                f"{self._path} was begun with other settings: {'; '.join(changes)}. "
+                "--existing renew brings the machine's captions up to date and keeps a person's; "
+                "--existing keep only adds what is missing."
+            )
 
-    def wants(self, picture: str) -> bool:
+    def name(self, picture: str) -> str:
         name = self._names.of(picture)
+        if self._starts_over:
+            self._of_this_run.add(name)
+        return name
+
+    def picture(self, name: str) -> str:
+        return self._names.path(name)
+
+    def where(self, name: str) -> str:
+        return str(self._path)
+
+    def is_settled(self, name: str, label: Label) -> bool:
+        if self._rows is None:
+            return self._digest is not None and label.shown is not None
+        return name in self._rows and _agrees(self._rows[name], label)
+
+    def read(self, name: str) -> Seen | None:
         if not name.isascii() and any("\ud800" <= letter <= "\udfff" for letter in name):
             raise CaptionerError(f"its name is not UTF-8, which {self._path} must be. Rename it.")
-        row = None if self._is_fresh else self._journal.get(name)
-        if row is None:
+        if self._rows and name in self._rows:
+            return self._rows[name]
+        label = self.labels.get(name, BLANK)
+        # A row that is gone takes nothing with it. Its machine caption is still only a stored one.
+        is_gone = self._rows is not None or self._digest is None
+        if label.shown is None or (is_gone and not (label.own or label.cells)):
+            return None
+        return Seen(label.shown.text, label.shown.keywords, cells=label.cells)
+
+    def check(self, name: str) -> None:
+        """The file was checked as a whole."""
+
+    def put(self, name: str, label: Label) -> None:
+        if (old := self.labels.get(name, BLANK)) != label:
+            self._has_news |= label.is_redone > old.is_redone or any(
+                getattr(label, key) != getattr(old, key) for key in ("machine", "history", "votes")
+            )
+            self.labels[name] = label
+            self._journal.put(name, label)
+            self._journal.note(shown=None)
+
+    def show(self, name: str, label: Label) -> None:
+        if label.join and (text := label.counting().text) != label.own:
+            label = remembering(label, text)
+        self.put(name, label)
+
+    def commit(self) -> None:
+        if self.labels:
+            self._journal.note(**{SETTINGS_FACT + key: x for key, x in self.settings.items()})
+            if self._has_news or "settings" not in self._journal.facts:
+                self._note_settings()
+            self._journal.commit()
+
+    def _note_settings(self) -> None:
+        if self.request.settings:
+            self._journal.note(settings=self.request.settings.stored)
+
+    def close(self) -> None:
+        """The journal is closed by whoever opened it."""
+
+    def changed_pictures(self) -> list[str]:
+        if (digest := self._digest_now()) != self._digest:
+            self._digest = digest
+            self._look()
+        edited, self._edited = self._edited, []
+        return edited
+
+    def save(self, *, is_complete: bool) -> bool:
+        request, journal = self.request, self._journal
+        if request.settings and not (is_complete or self._has_news):
             return True
-        if row.stamp == stamp(picture) or (row.own_text and self._existing == "skip"):
+        if is_complete and self._starts_over:
+            self._drop_other_pictures()
+        if request.settings:
+            journal.note(listing=[request.min_confidence, request.list_unsure])
+        listing = journal.facts.get("listing") or [0, False]
+        is_current = journal.facts.get("shown") == listing and self._is_whole()
+        if not is_current and not self._write(*listing):
             return False
-        if row.own_text is None:
-            self._journal.remove(name)  # it describes a picture that has since been replaced
+        if is_complete:
+            self._note_settings()
+        journal.note(shown=listing)
+        journal.commit()
         return True
 
-    def add(self, picture: str, result: Captioned) -> None:
-        name = self._names.of(picture)
-        jpeg = thumbnail(result.path) if self._suffix == ".html" else None
-        with self._journal.transaction():
-            self._begin(digests=[self._digest_at_start] if self._digest_at_start else [])
-            old = self._journal.get(name)
-            record = old.record if old else self._identity(name)
-            own_text = old.own_text if old else None
-            if result.is_confident or own_text is None:
-                record |= tables.table_record(self._suffix, result)
-                text = combine(own_text or "", result.caption.text, self._existing)
-                record[self._text_key] = text
-            row = Row.of(
-                name,
-                record,
-                stamp=stamp(picture),
-                confidence=result.caption.confidence,
-                own_text=own_text,
-                in_file=bool(old and old.in_file),
-            )
-            self._journal.put(row, jpeg)
-        self._has_added = True
+    def _check_unedited(self) -> None:
+        if self._digest_now() != self._digest:
+            raise InterruptedError
 
-    def finish(self, is_complete: bool) -> None:
-        if self._is_fresh or not (is_complete or self._has_added):
-            return
-        with self._journal.transaction():
-            self._take_edits()
-        shown, count = hashlib.sha256(), 0
-        hidden, dropped = set(), Counter[str]()
-        for row in self._journal.rows():
-            if reason := self._reason_to_hide(row):
-                hidden.add(row.name)
-                dropped[reason] += row.in_file
-            else:
-                shown.update(row.encoded + (row.stamp or "").encode())
-                count += 1
-        for reason, number in (+dropped).items():
-            log.warning("%s no longer lists %s %s.", self._path, counted(number, "picture"), reason)
-        is_current = [self._digest()] == self._journal.fact("digests")
-        if self._suffix == ".html":
-            is_current &= all(page.exists() for page in gallery_pages(self._path, count))
-        if not (is_current and shown.hexdigest() == self._journal.fact("shown")):
-            self._write(hidden, count, shown.hexdigest())
-        if is_complete:
-            self._journal.note(is_overwriting=False)
+    def _drop_other_pictures(self) -> None:
+        """They go with a deleted file, but a person's work only with one that is overwritten."""
+        is_asked = self.request.existing == "overwrite" and self._has_news
+        for name in self.labels.keys() - self._of_this_run:
+            label = self.labels[name]
+            if is_asked or not (self._digest or label.history or label.votes or label.cells):
+                del self.labels[name]
+                self._journal.put(name, None)
+                self._journal.note(shown=None)
 
-    def _reason_to_hide(self, row: Row) -> str | None:
-        """A hidden row stays in the journal, so it comes back without another pass of the model."""
-        if row.own_text is not None:
-            return None
-        if not stamp(self._names.path(row.name)):
-            return "that cannot be found"
-        return "below the minimum confidence" if row.confidence < self._min_confidence else None
+    def _is_whole(self) -> bool:
+        return self._rows is None and self._digest is not None
 
-    def _begin(self, digests: list[str]) -> None:
-        if self._is_fresh:
-            self._journal.clear()
-            self._journal.note(
-                settings=self._settings,
-                digests=digests,
-                shown=None,
-                is_overwriting=self._existing == "overwrite",
-            )
-            self._is_fresh = False
-
-    def _identity(self, name: str) -> dict[str, object]:
-        if self._suffix != ".json":
-            return {"file_name": name}
-        image_id = coco_id(name)
-        if image_id is None or self._journal.has_image_id(image_id):
-            # Far above COCO's own, exact in JavaScript, and the same on every run.
-            image_id = 2**52 + int(hashlib.sha256(name.encode()).hexdigest()[:12], 16)
-            while self._journal.has_image_id(image_id):
-                image_id += 1
-        return {"image_id": image_id, "file_name": name}
-
-    def _digest(self) -> str | None:
+    def _digest_now(self) -> str | None:
         """None if there is nothing in the file to lose."""
         is_there = self._path.is_file() and self._path.stat().st_size
         return file_sha256(self._path) if is_there else None
 
-    def _keep_only(self, pictures: Sequence[str]) -> None:
-        """The file was deleted: what it said of other pictures, and its edits, went with it."""
-        names = set(map(self._names.of, pictures))
-        with self._journal.transaction():
-            for row in self._journal.rows():
-                if row.name not in names or row.own_text is not None:
-                    self._journal.remove(row.name)
+    def _look(self) -> None:
+        self._rows, self._edited = None, []
+        digests = self._journal.facts.get("digests") or []
+        # With two, a kill came while the file was replaced, and the labels may lag behind it.
+        if self._digest and digests != [self._digest]:
+            self._rows = self._read_rows()
+            rows = (self._rows or {}).items()
+            self._edited = [
+                name for name, x in rows if not _agrees(x, self.labels.get(name, BLANK))
+            ]
 
-    def _take_edits(self) -> None:
-        """Make the journal agree with a file that someone has changed."""
-        digest = self._digest()
-        if digest is None or digest in self._journal.fact("digests"):
-            return
-        names = set()
+    def _write(self, min_confidence: float, list_unsure: bool) -> bool:
+        listed: dict[str, Shown] = {}
+        dropped = Counter[str]()
+        for name in sorted(self.labels):
+            label = self.labels[name]
+            shown = label.counting(min_confidence)
+            # A row of a person's for a picture that was never seen stays too.
+            is_theirs = label.own or (label.cells and not (label.digest or label.machine))
+            if is_theirs or (label.stamp and (shown.text or (list_unsure and label.machine))):
+                listed[name] = shown
+            elif label.shown and label.machine:
+                dropped[
+                    "below the minimum confidence" if label.stamp else "that cannot be found"
+                ] += 1
+        self.commit()
         try:
-            if self._suffix == ".html":
-                raise CaptionerError("a gallery cannot be read back")
-            for record in tables.read_table(self._path, self._suffix):
-                name = posixpath.normpath(record["file_name"])
-                if name in names:
-                    raise CaptionerError(f"it has more than one row for {name}")
-                names.add(name)
-                row = self._journal.get(name)
-                if not (row and tables.is_unchanged(row.record, record)):
-                    text = record[self._text_key].strip()
-                    self._journal.put(Row.of(name, record, own_text=text, in_file=True))
+            with atomic_path(self._path.resolve(), last_check=self._check_unedited) as partial:
+                self._write_rows(partial, listed)
+                if self._path.exists():
+                    shutil.copymode(self._path, partial)
+                # Noted before the file is replaced, so that it is known whenever a kill comes.
+                digest = file_sha256(partial)
+                self._journal.note(digests=[*(self._journal.facts.get("digests") or []), digest])
+                self._journal.commit()
+        except InterruptedError:
+            return False
+        for name, label in self.labels.items():
+            if label.shown != listed.get(name):
+                self.put(name, replace(label, shown=listed.get(name)))
+        self._digest, self._rows = digest, None
+        self._journal.note(digests=[digest])
+        for reason, number in dropped.items():
+            log.warning("%s no longer lists %s %s.", self._path, counted(number, "picture"), reason)
+        return True
+
+    @abstractmethod
+    def _read_rows(self) -> dict[str, Seen] | None:
+        """None if the file is known to say what the labels do."""
+
+    @abstractmethod
+    def _write_rows(self, partial: Path, listed: dict[str, Shown]) -> None: ...
+
+
+def _agrees(seen: Seen, label: Label) -> bool:
+    shown = label.shown
+    if shown is None or seen.text != shown.text or seen.cells != label.cells:
+        return False
+    return seen.keywords in (None, shown.keywords)
+
+
+class Table(OutputFile):
+    def _read_rows(self) -> dict[str, Seen]:
+        rows: dict[str, Seen] = {}
+        try:
+            style, records = formats.read_table(self._path, self._suffix)
+            for record in records:
+                name = posixpath.normpath(record.pop("file_name"))
+                if posixpath.isabs(name) or Path(name).drive:
+                    name = self._names.of(name)
+                seen = self._seen(name, record)
+                if rows.setdefault(name, seen) != seen:
+                    raise CaptionerError(f"{self._path}: it has different rows for {name}")
         except CaptionerError as error:
             raise CaptionerError(
-                f"{self._path} holds someone's changes, which cannot be kept: {error}. {_WAYS_OUT}"
+                f"{str(error).rstrip('.')}. It is left as it is: mend it, or name another file."
             ) from error
-        for row in self._journal.rows():
-            if row.in_file and row.name not in names:
-                self._journal.remove(row.name)
-        self._journal.note(digests=[digest], shown=None)
+        if style.headings:
+            self._journal.note(style=asdict(style))
+        return rows
 
-    def _write(self, hidden: set[str], count: int, shown: str) -> None:
-        def rows() -> Iterator[Row]:
-            return (row for row in self._journal.rows() if row.name not in hidden)
+    def _seen(self, name: str, record: Record) -> Seen:
+        text = tidy(record.pop(formats.text_key(self._suffix)))
+        keywords = record.pop("keywords", None)
+        is_ours = self.labels.get(name, BLANK).machine_texts
+        cells = {
+            key: value
+            for key, value in record.items()
+            if value != "" and not (is_ours and formats.MACHINE_KEY.fullmatch(key))
+        }
+        if self._suffix == ".json" and cells.get("image_id") in (coco_id(name), _derived_id(name)):
+            cells.pop("image_id", None)
+        return Seen(text, None if keywords is None else tuple(keywords), cells=cells or None)
 
-        with atomic_path(self._path.resolve()) as partial:
-            if self._suffix == ".html":
-                tiles = map(self._tile, rows())
-                write_gallery(self._path, tiles, count, title="Captions", first_page=partial)
-            else:
-                tables.write_table(partial, self._suffix, lambda: (row.record for row in rows()))
-            if self._path.exists():
-                shutil.copymode(self._path, partial)
-            # Noted before the file is replaced, so that it is known whenever a kill comes.
-            digest = file_sha256(partial)
-            self._journal.note(digests=[*self._journal.fact("digests"), digest])
-        with self._journal.transaction():
-            for row in self._journal.rows():
-                if row.in_file == (row.name in hidden):
-                    self._journal.put(row._replace(in_file=not row.in_file))
-            self._journal.note(digests=[digest], shown=shown)
+    def _write_rows(self, partial: Path, listed: dict[str, Shown]) -> None:
+        style = formats.TableStyle(**self._journal.facts.get("style") or {})
+        formats.write_table(partial, self._suffix, lambda: self._records(listed), style)
 
-    def _tile(self, row: Row) -> Tile:
-        record = row.record
+    def _records(self, listed: dict[str, Shown]) -> Iterator[Record]:
+        text_key = formats.text_key(self._suffix)
+        has_keywords = any(shown.keywords for shown in listed.values())
+        has_keywords |= bool(self._journal.facts.get("settings", {}).get("keywords"))
+        ids = self._image_ids(listed) if self._suffix == ".json" else {}
+        for name, shown in listed.items():
+            label = self.labels[name]
+            record: Record = {"image_id": ids[name]} if ids else {}
+            record["file_name"] = name
+            keywords = shown.keywords if has_keywords else None
+            caption = label.machine.as_caption() if label.machine else None
+            record |= caption_record(text_key, shown.text, keywords, caption)
+            if label.cells:
+                record |= {key: value for key, value in label.cells.items() if key not in record}
+            yield record
+
+    def _image_ids(self, listed: dict[str, Shown]) -> dict[str, object]:
+        """Each is unique. Those that a person gave come first, then the rows already there."""
+        ids: dict[str, object] = {}
+        taken: set[str] = set()
+        labels = self.labels
+        for name in sorted(listed, key=lambda x: (not labels[x].cells, not labels[x].shown)):
+            given = (labels[name].cells or {}).get("image_id")
+            image_id = coco_id(name) if given is None else given
+            if image_id is None or str(image_id) in taken:
+                image_id = _derived_id(name)
+                while str(image_id) in taken:
+                    image_id += 1
+            ids[name] = image_id
+            taken.add(str(image_id))
+        return ids
+
+
+def _derived_id(name: str) -> int:
+    """Far above COCO's own, exact in JavaScript, and the same on every run."""
+    return 2**52 + int(hashlib.sha256(name.encode()).hexdigest()[:12], 16)
+
+
+class Gallery(OutputFile):
+    """Thumbnails are made beside the captioning, and kept in the journal by their content."""
+
+    def __init__(self, path: Path, journal: Journal, request: Request) -> None:
+        check_gallery(path, may_replace=True)
+        super().__init__(path, journal, request)
+        self._pool = ThreadPoolExecutor(cpu_cores())
+        self._making: deque[tuple[str, Future[bytes | None]]] = deque()
+
+    def show(self, name: str, label: Label) -> None:
+        if label.digest and label.digest != self.labels.get(name, BLANK).digest:
+            self._make_thumbnail(name, label.digest)
+        super().show(name, label)
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def _make_thumbnail(self, name: str, digest: str) -> None:
+        self._making.append((digest, self._pool.submit(thumbnail, Path(self.picture(name)))))
+        self._collect(leaving=4 * cpu_cores())
+
+    def _collect(self, leaving: int) -> None:
+        while len(self._making) > leaving:
+            digest, making = self._making.popleft()
+            if jpeg := making.result():
+                self._journal.put_thumbnail(digest, jpeg)
+
+    def _is_whole(self) -> bool:
+        count = sum(label.shown is not None for label in self.labels.values())
+        return super()._is_whole() and all(x.exists() for x in gallery_pages(self._path, count))
+
+    def _read_rows(self) -> None:
+        if self._digest not in (self._journal.facts.get("digests") or []):
+            raise CaptionerError(
+                f"{self._path} is not as captioner left it, and a page cannot be read back. "
+                "Move it away, or name another file."
+            )
+
+    def _write_rows(self, partial: Path, listed: dict[str, Shown]) -> None:
+        self._collect(leaving=0)
+        self._journal.commit()
+        for name in listed:
+            digest = self.labels[name].digest
+            if digest and not self._journal.thumbnail(digest):
+                self._make_thumbnail(name, digest)
+        self._collect(leaving=0)
+        self._journal.commit()
+        self._journal.keep_thumbnails({label.digest for label in self.labels.values()})
+        tiles = (self._tile(name, shown) for name, shown in listed.items())
+        write_gallery(self._path, tiles, len(listed), title="Captions", first_page=partial)
+
+    def _tile(self, name: str, shown: Shown) -> Tile:
+        label = self.labels[name]
+        machine = label.machine
+        notes = [text for text, _ in machine.alternatives] if machine else []
+        if machine and not shown.text:
+            notes.insert(0, machine.text)
         return Tile(
-            self._names.path(row.name),
-            record["text"],
-            row.confidence,
-            notes=tuple(other["text"] for other in record.get("alternatives", ())),
-            jpeg=self._journal.thumbnail(row.name),
+            self.picture(name),
+            shown.text,
+            machine.confidence if machine and not label.own else None,
+            notes=tuple(notes),
+            jpeg=self._journal.thumbnail(label.digest),
+            kind=machine.kind if machine else None,
+            keywords=shown.keywords,
+            state="by a person" if label.own else None if shown.text else "unsure",
         )
-
-
-def _differences(before: dict[str, object], now: dict[str, object]) -> str:
-    return "; ".join(
-        f"the {name.replace('_', ' ')} was {before.get(name)!r} and is now {now.get(name)!r}"
-        for name in before | now
-        if before.get(name) != now.get(name)
-    )

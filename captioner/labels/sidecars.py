@@ -1,111 +1,252 @@
-"""A file beside each picture: a.txt or a.caption with one line, or a.jpg.xmp."""
+"""A file beside each picture, and a journal in each folder to say whose its texts are."""
 
 # Over 100,000 files, os.path is several times as fast as pathlib.
-# ruff: noqa: PTH100, PTH110, PTH118, PTH120, PTH121, PTH122, PTH123
+# ruff: noqa: PTH110, PTH114, PTH123
 
-import hashlib
 import os
 import shutil
-import unicodedata
+from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cache
-from itertools import groupby
 from pathlib import Path
-from typing import Literal
 
-from captioner.cache import cache_folder
+from msgspec.structs import replace
+
 from captioner.errors import CaptionerError
-from captioner.files import atomic_path
+from captioner.files import atomic_path, remove_leftovers
+from captioner.labels.following import stamp
+from captioner.labels.journal import Journal
+from captioner.labels.label import Label, Seen, Shown, joined, noticed, remembering, tidy
+from captioner.labels.request import Request, SidecarKind
+from captioner.labels.sidecar_folder import SidecarFolder, stem
+from captioner.labels.view import BLANK, SETTINGS_FACT, UnreadableText, View
 from captioner.output_checks import check_writable
-from captioner.outputs.results import (
-    Captioned,
-    Existing,
-    combine,
-    stamp,
-)
 from captioner.terminal import printable
 
-SidecarKind = Literal["txt", "caption", "xmp"]
+
+def open_sidecars(kind: SidecarKind, pictures: Sequence[str], request: Request) -> "Sidecars":
+    if kind.startswith("xmp"):
+        from captioner.labels.xmp_sidecars import XmpSidecars
+
+        return XmpSidecars(kind, pictures, request)
+    return TextSidecars(kind, pictures, request)
 
 
-class Sidecars:
-    def __init__(
-        self,
-        kind: SidecarKind,
-        existing: Existing,
-        pictures: Sequence[str],
-        progress_key: str | None,
-    ) -> None:
-        """`progress_key` names the settings of a job whose sidecars do not show how far it got."""
-        self._kind, self._existing = kind, existing
-        self._rivals = {} if kind == "xmp" else _sharing_a_stem(pictures)
-        self._progress = _Progress(progress_key) if progress_key else None
+def folder_journal(lead: str, kind: str) -> Journal:
+    return Journal(Path(f"{lead}.captioner-{kind.partition('-')[0]}.journal"), is_held=False)
+
+
+class Sidecars(View):
+    """A picture's name here is its path, with one spelling for each folder."""
+
+    lists_pictures = False
+
+    def __init__(self, kind: SidecarKind, pictures: Sequence[str], request: Request) -> None:
+        super().__init__(request)
+        self._kind = kind
+        self._folders: dict[str, SidecarFolder] = {}  # by every spelling of their leads
+        self._journals: dict[str, Journal] = {}
+        self._unsaved: set[str] = set()
         self._writable: set[str] = set()
+        self._respelt: dict[str, str] = {}
+        self._last_read = "", ""  # a name, and its sidecar's stamp just before
+        by_real_path: dict[str, SidecarFolder] = {}
+        for picture in pictures:
+            lead, base = split_lead(picture)
+            if (folder := self._folders.get(lead)) is None:
+                if (real := os.path.realpath(lead)) not in by_real_path:
+                    by_real_path[real] = self._open(lead)
+                folder = self._folders[lead] = by_real_path[real]
+            folder.pictures.append(base)
+            if folder.lead != lead:
+                self._respelt[picture] = folder.lead + base
 
-    def wants(self, picture: str) -> bool:
-        sidecar = self._path(picture)
-        if rival := self._rivals.get(picture):
-            raise CaptionerError(
-                f"it would share {printable(sidecar)} with {printable(rival)}. Rename one of them."
-            )
-        if self._progress and self._progress.has(picture, sidecar):
-            return False
-        if self._existing == "skip" and self._is_described(picture, sidecar):
-            return False
-        self._old_texts(sidecar)  # a file that cannot be added to fails before the work
-        folder = os.path.dirname(sidecar)
-        if folder not in self._writable or os.path.exists(sidecar):
-            check_writable(Path(sidecar))
-            self._writable.add(folder)
-        return True
+    def _open(self, lead: str) -> SidecarFolder:
+        folder = SidecarFolder(lead)
+        journal = self._journals[lead] = folder_journal(lead, self._kind)
+        self.labels |= journal.labels(lead)
+        self.settings |= {k.removeprefix(SETTINGS_FACT): x for k, x in journal.facts.items()}
+        remove_leftovers(lead, folder.names)
+        return folder
 
-    def add(self, picture: str, result: Captioned) -> None:
-        sidecar = self._path(picture)
-        # Asked again, since someone may have typed a caption during a long run.
-        is_taken = self._existing == "skip" and self._is_described(picture, sidecar)
-        if result.is_confident and not is_taken:
-            _replace(Path(sidecar), self._updated(picture, sidecar, result.caption.text))
-        if self._progress:
-            self._progress.add(picture, sidecar)
+    def name(self, picture: str) -> str:
+        return self._respelt.get(picture, picture)
 
-    def finish(self, is_complete: bool) -> None:
-        if self._progress and is_complete and self._existing == "overwrite":
-            self._progress.forget()
+    def picture(self, name: str) -> str:
+        return name
 
-    def _path(self, picture: str) -> str:
-        stem = picture if self._kind == "xmp" else os.path.splitext(picture)[0]
-        return f"{stem}.{self._kind}"
+    def where(self, name: str) -> str:
+        lead, base = split_lead(name)
+        return lead + self._sidecar(self._folders[lead], base)
 
-    def _is_described(self, picture: str, sidecar: str) -> bool:
-        if self._kind != "xmp":
-            return bool(_read(sidecar).decode("utf-8-sig", "replace").strip())
-        from captioner.data import xmp
-
-        return bool(xmp.read_sidecar(sidecar).description or xmp.read_embedded(picture).description)
-
-    def _old_texts(self, sidecar: str) -> tuple[str, ...]:
-        if self._kind == "xmp":
-            from captioner.data import xmp
-
-            return xmp.read_sidecar(sidecar)
+    def is_settled(self, name: str, label: Label) -> bool:
         try:
-            return ("" if self._existing == "overwrite" else _read(sidecar).decode("utf-8-sig"),)
+            return bool(label.file_stamp) and label.file_stamp == stamp(self.where(name))
+        except CaptionerError:
+            return False
+
+    def read(self, name: str) -> Seen | None:
+        self._last_read = name, stamp(self.where(name))
+        return self._read(name)
+
+    def check(self, name: str) -> None:
+        path, lead = self.where(name), split_lead(name)[0]
+        if os.path.islink(path) and not os.path.exists(path):
+            raise CaptionerError(f"{printable(path)} is a link to a file that is not there.")
+        if lead not in self._writable or os.path.exists(path):
+            check_writable(Path(path))
+            self._writable.add(lead)
+
+    def put(self, name: str, label: Label) -> None:
+        if (old := self.labels.get(name)) != label:
+            if old and (label.history, label.votes) != (old.history, old.votes):
+                label = replace(label, file_stamp="")
+            self._keep(name, label)
+
+    def _keep(self, name: str, label: Label) -> None:
+        lead, base = split_lead(name)
+        self.labels[name] = label
+        journal = self._journals[lead]
+        journal.put(base, label)
+        if label.machine and (stored := self.settings.get(label.machine.settings)):
+            journal.note(**{SETTINGS_FACT + label.machine.settings: stored})
+        self._unsaved.add(lead)
+
+    def show(self, name: str, label: Label) -> None:
+        # A caption that is there stays, whatever the minimum confidence has become.
+        is_there = label.machine and label.shown and label.machine.text in label.shown.text
+        shown = self._rendered(label, 0 if is_there else self.request.min_confidence)
+        if shown.text not in ("", label.own, *label.machine_texts):
+            label = remembering(label, shown.text)
+        path = self.where(name)
+        before = self._last_read[1] if self._last_read[0] == name else stamp(path)
+        content = self._content(name, label, shown)
+        if content is not None:
+            self.check(name)
+            # First the journal, or after a kill the new text would pass for a person's.
+            self._keep(name, replace(label, file_stamp=""))
+            self.commit()
+            _replace(Path(path), content, before)
+            before = stamp(path)
+            self._last_read = name, before
+        label = replace(label, shown=shown if shown != Shown() else None, file_stamp=before)
+        if label != self.labels.get(name):
+            self._keep(name, label)
+
+    def commit(self) -> None:
+        while self._unsaved:
+            lead = self._unsaved.pop()
+            if os.access(lead or os.curdir, os.W_OK):  # a read-only archive can still be read
+                self._journals[lead].commit()
+
+    def close(self) -> None:
+        """No journal is left open."""
+
+    def _refuse_sharing(self, folder: SidecarFolder, base: str, sidecar: str) -> str:
+        if rival := folder.rival(base):
+            raise CaptionerError(
+                f"it would share {printable(folder.lead + sidecar)} with "
+                f"{printable(folder.lead + rival)}. Rename one of them."
+            )
+        return sidecar
+
+    @abstractmethod
+    def _sidecar(self, folder: SidecarFolder, base: str) -> str:
+        """The name of the sidecar that exists, else of the one to write."""
+
+    @abstractmethod
+    def _read(self, name: str) -> Seen | None: ...
+
+    def _rendered(self, label: Label, min_confidence: float) -> Shown:
+        return label.counting(min_confidence)
+
+    @abstractmethod
+    def _content(self, name: str, label: Label, shown: Shown) -> bytes | None:
+        """What the sidecar must hold: None to leave it, empty to remove it."""
+
+
+class TextSidecars(Sidecars):
+    """Keywords are part of the text here, so a sidecar that was edited is a person's as a whole."""
+
+    def __init__(self, kind: SidecarKind, pictures: Sequence[str], request: Request) -> None:
+        super().__init__(kind, pictures, request)
+        self._suffix = f".{kind}"
+        self._labels_of = cache(lambda lead, kind: folder_journal(lead, kind).labels())
+
+    def wants_keywords(self) -> bool:
+        return False
+
+    def _read(self, name: str) -> Seen | None:
+        if text := self._text(self.where(name)):
+            return Seen(text)
+        if text := self._hidden_text(name):
+            return Seen(text, is_inherited=True)
+        return None
+
+    def _text(self, path: str) -> str:
+        content = _read_bytes(path)
+        try:
+            return tidy(content.decode("utf-8-sig"))
         except UnicodeDecodeError as error:
-            raise CaptionerError(f"{printable(sidecar)} is not UTF-8 text.") from error
+            if self.request.existing == "overwrite":
+                return ""
+            raise UnreadableText(f"{printable(path)} is not UTF-8 text.") from error
 
-    def _updated(self, picture: str, sidecar: str, caption: str) -> bytes:
-        """The sidecar's content once it has the caption."""
-        olds = self._old_texts(sidecar)
-        if self._kind != "xmp":
-            return f"{combine(_one_line(olds[0]), _one_line(caption), self._existing)}\n".encode()
-        from captioner.data import xmp
+    def _hidden_text(self, name: str) -> str:
+        """A person's text in a.caption, which `train` would pass over for a new a.txt."""
+        lead, base = split_lead(name)
+        folder = self._folders[lead]
+        other = folder.find(base, ".caption") or folder.find(stem(base), ".caption")
+        if self._kind != "txt" or not other:
+            return ""
+        label = self._labels_of(lead, "caption").get(base, BLANK)
+        return noticed(label, Seen(self._text(lead + other))).own
 
-        pairs = zip(olds, xmp.read_embedded(picture), strict=True)
-        texts = (combine(beside or inside, caption, self._existing) for beside, inside in pairs)
-        return xmp.with_texts(_read(sidecar), xmp.Texts(*texts))
+    def _sidecar(self, folder: SidecarFolder, base: str) -> str:
+        suffix = self._suffix
+        if (whole := base + suffix) in folder.names:  # `train` takes a.jpg.txt first
+            return whole
+        usual = stem(base) + suffix
+        if usual not in folder.names:
+            if other := folder.find(base, suffix):
+                return other
+            usual = folder.find(stem(base), suffix) or usual
+        return self._refuse_sharing(folder, base, usual)
+
+    def _rendered(self, label: Label, min_confidence: float) -> Shown:
+        shown = label.counting(min_confidence)
+        text = shown.text
+        if label.own and label.is_typed_here and not label.join:
+            return Shown(text)
+        if label.machine and label.machine.keywords and shown.keywords:
+            if label.own:
+                for keyword in shown.keywords:
+                    text = joined(text, keyword, "append")
+            elif label.is_keywords_only:
+                prefix, suffix = (x.strip(" ,") for x in label.affixes or ("", ""))
+                text = ", ".join(filter(None, (prefix, *shown.keywords, suffix)))
+            elif text:
+                text = ", ".join((text.removesuffix("."), *shown.keywords))
+        elif label.is_keywords_only and not label.own:
+            text = ", ".join(filter(None, (x.strip(" ,") for x in label.affixes or ())))
+        return Shown(text if label.own else " ".join(text.splitlines()))
+
+    def _content(self, name: str, label: Label, shown: Shown) -> bytes | None:
+        if shown.text == (label.shown.text if label.shown else ""):
+            return None
+        if not shown.text:
+            return b""
+        old = _read_bytes(self.where(name))
+        return f"{shown.text}\n".replace("\n", "\r\n" if b"\r\n" in old.strip() else "\n").encode()
 
 
-def _read(path: str) -> bytes:
+def split_lead(path: str) -> tuple[str, str]:
+    """The folder with its last separator, and the file's name."""
+    cut = max(path.rfind(os.sep), path.rfind("/")) + 1
+    return path[:cut], path[cut:]
+
+
+def _read_bytes(path: str) -> bytes:
     try:
         with open(path, "rb", buffering=0) as file:
             return file.read()
@@ -113,72 +254,19 @@ def _read(path: str) -> bytes:
         return b""
 
 
-def _one_line(text: str) -> str:
-    return " ".join(filter(None, map(str.strip, text.splitlines())))
-
-
-def _replace(sidecar: Path, content: bytes) -> None:
-    # A new file need not wait for the disk: if a power cut empties it, it counts as missing.
-    is_there = sidecar.exists()
-    if is_there and sidecar.read_bytes() == content:
+def _replace(sidecar: Path, content: bytes, expected_stamp: str) -> None:
+    if not content and not sidecar.is_symlink():
+        sidecar.unlink(missing_ok=True)
         return
-    with atomic_path(sidecar.resolve() if is_there else sidecar, durable=is_there) as partial:
+
+    def check_unedited() -> None:
+        if stamp(str(sidecar)) != expected_stamp:
+            raise CaptionerError(f"{printable(str(sidecar))} was edited meanwhile, and is kept.")
+
+    # A new file need not wait for the disk: if a power cut empties it, it counts as missing.
+    is_there = bool(expected_stamp)
+    target = sidecar.resolve() if is_there else sidecar
+    with atomic_path(target, durable=is_there, last_check=check_unedited) as partial:
         partial.write_bytes(content)
         if is_there:
             shutil.copymode(sidecar, partial)
-
-
-def _sharing_a_stem(pictures: Sequence[str]) -> dict[str, str]:
-    """For each picture whose sidecar would also be another's, that other picture."""
-    real = cache(os.path.realpath)
-
-    def stem(picture: str) -> tuple[str, str]:
-        folder, name = os.path.split(picture)
-        return real(folder), os.path.splitext(name)[0]
-
-    def loosely(picture: str) -> tuple[str, str]:
-        folder, name = stem(picture)
-        return folder, unicodedata.normalize("NFC", name).casefold()
-
-    def are_one(picture: str, other: str) -> bool:
-        """Stems that differ only in case are one where the file system finds either by both."""
-        respelt = os.path.join(*stem(other)) + os.path.splitext(picture)[1]
-        return stem(picture) == stem(other) or (
-            os.path.exists(respelt) and os.path.samefile(respelt, picture)
-        )
-
-    rivals = {}
-    keyed = sorted((loosely(picture), picture) for picture in pictures)
-    for _, pairs in groupby(keyed, key=lambda pair: pair[0]):
-        group = [picture for _, picture in pairs]
-        for picture in group:
-            for other in group:
-                if other != picture and are_one(picture, other):
-                    rivals[picture] = other
-    return rivals
-
-
-class _Progress:
-    """The pictures that are dealt with, for as long as neither they nor their sidecars change."""
-
-    def __init__(self, key: str) -> None:
-        self._file = cache_folder("progress") / _digest(key)
-        self._done = set(_read(str(self._file)).split())
-
-    def has(self, picture: str, sidecar: str) -> bool:
-        return bool(self._done) and self._mark(picture, sidecar) in self._done
-
-    def add(self, picture: str, sidecar: str) -> None:
-        with self._file.open("ab") as file:
-            file.write(b"\n" + self._mark(picture, sidecar))
-
-    def forget(self) -> None:
-        self._file.unlink(missing_ok=True)
-
-    @staticmethod
-    def _mark(picture: str, sidecar: str) -> bytes:
-        return _digest(f"{os.path.abspath(picture)} {stamp(picture)} {stamp(sidecar)}").encode()
-
-
-def _digest(text: str) -> str:
-    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=10).hexdigest()

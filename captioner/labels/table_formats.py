@@ -1,117 +1,189 @@
-"""Captions as COCO results, JSON Lines, CSV and TSV: written a row at a time, and read back."""
+"""COCO results, JSON Lines, CSV and TSV: every key of every row, read and written again."""
 
+import codecs
 import csv
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
+from captioner.data.annotations.cells import split_rows, unquoted
+from captioner.data.annotations.entries import FormatError
+from captioner.data.annotations.fields import Fields, find_fields
+from captioner.data.annotations.single_file import naming, read_text
+from captioner.data.annotations.table_layout import find_layout
 from captioner.data.spreadsheet import protect, unprotect
-from captioner.errors import CaptionerError
-from captioner.outputs.results import Captioned, Record, inert_name
+from captioner.outputs.results import Record, inert_name
 
-_DIALECTS = {".csv": "excel", ".tsv": "excel-tab"}
-_COLUMNS = ("file_name", "text", "confidence")
-TABLE_SUFFIXES = (".json", ".jsonl", *_DIALECTS)
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
+TABLE_SUFFIXES = (".json", ".jsonl", *SEPARATORS)
+# The keys that the machine fills. Any other, but for the name, text and keywords, is a person's.
+MACHINE_KEY = re.compile(r"confidence|kind|suggestion|alternatives|alternative_\d+(_confidence)?")
+
+
+@dataclass
+class TableStyle:
+    """How a person's program saved the table, which is how it is written from then on."""
+
+    separator: str = ""  # empty for the format's own
+    has_byte_order_mark: bool = False
+    line_end: str = "\r\n"
+    has_decimal_commas: bool = False
+    above: list[str] = field(default_factory=list)  # lines before the header
+    headings: dict[str, str] = field(default_factory=dict)  # by key, in the columns' order
 
 
 def text_key(suffix: str) -> str:
     return "caption" if suffix == ".json" else "text"
 
 
-def table_record(suffix: str, result: Captioned) -> Record:
-    """A result's keys in this format. CSV and TSV have a column for each nested value."""
-    record = result.record(text_key(suffix))
-    if suffix in _DIALECTS:
-        for rank, other in enumerate(record.pop("alternatives", ()), 1):
-            record[f"alternative_{rank}"] = other["text"]
-            record[f"alternative_{rank}_confidence"] = other["confidence"]
-    return record
-
-
-def write_table(path: Path, suffix: str, records: Callable[[], Iterable[Record]]) -> None:
+def write_table(
+    path: Path,
+    suffix: str,
+    records: Callable[[], Iterable[Record]],
+    style: TableStyle | None = None,
+) -> None:
     """`records` may be called twice: once to learn the columns, once for the rows."""
-    with path.open("w", encoding="utf-8", newline="") as file:
+    style = style or TableStyle()
+    encoding = "utf-8-sig" if style.has_byte_order_mark else "utf-8"
+    with path.open("w", encoding=encoding, newline="") as file:
+        if suffix in SEPARATORS:
+            keys = dict.fromkeys(key for record in records() for key in _flat(record))
+            keys = keys or dict.fromkeys(("file_name", "text", "confidence"))
+            headings = style.headings | {key: key for key in keys if key not in style.headings}
+            file.writelines(line + style.line_end for line in style.above)
+            separator = style.separator or SEPARATORS[suffix]
+            writer = csv.writer(file, delimiter=separator, lineterminator=style.line_end)
+            writer.writerow(headings.values())
+            rows = map(_flat, records())
+            writer.writerows([_cell(key, row.get(key), style) for key in headings] for row in rows)
+            return
+        # All in ASCII, since pycocotools reads with the system's own encoding.
+        lines = (
+            json.dumps({style.headings.get(key, key): value for key, value in record.items()})
+            for record in records()
+        )
         if suffix == ".jsonl":
-            file.writelines(f"{json.dumps(record)}\n" for record in records())
-        elif suffix == ".json":
-            # All in ASCII, since pycocotools reads with the system's own encoding.
+            file.writelines(f"{line}\n" for line in lines)
+        else:
             file.write("[")
-            for number, record in enumerate(records()):
-                file.write(f"{',' * bool(number)}\n{json.dumps(record)}")
+            file.writelines(f"{',' * bool(number)}\n{line}" for number, line in enumerate(lines))
             file.write("\n]\n")
-        else:
-            columns = {key: key for record in records() for key in record}
-            columns = columns or {key: key for key in _COLUMNS}
-            writer = csv.writer(file, _DIALECTS[suffix])
-            writer.writerow(map(protect, columns))
-            writer.writerows([_cell(key, row.get(key)) for key in columns] for row in records())
 
 
-def _cell(column: str, value: object) -> object:
-    if not isinstance(value, str) or _is_number(value):
+def _flat(record: Record) -> Record:
+    """With a column for each nested value."""
+    if not isinstance(record.get("alternatives"), list):
+        return record
+    flat = {key: value for key, value in record.items() if key != "alternatives"}
+    for rank, other in enumerate(record["alternatives"], 1):
+        flat[f"alternative_{rank}"] = other["text"]
+        flat[f"alternative_{rank}_confidence"] = other["confidence"]
+    return flat
+
+
+def _cell(key: str, value: object, style: TableStyle) -> object:
+    if isinstance(value, float):
+        return str(value).replace(".", ",") if style.has_decimal_commas else value
+    if isinstance(value, list):
+        quoted = ('"{}"'.format(x.replace('"', '""')) if "," in x else x for x in value)
+        return protect(", ".join(quoted))
+    if not isinstance(value, str):
         return value
-    return inert_name(value) if column == "file_name" else protect(value)
+    if key == "file_name":
+        return inert_name(value)
+    # A person's own columns go back as they came, with any formulas of theirs.
+    return protect(value) if key == "text" or MACHINE_KEY.fullmatch(key) else value
 
 
-def _is_number(text: str) -> bool:
-    return text.removeprefix("-").replace(".", "", 1).isdecimal()
+def read_table(path: Path, suffix: str) -> tuple[TableStyle, list[Record]]:
+    """Each record has a `file_name` and a `text_key`, whatever the file calls them."""
+    with naming(path):
+        text = read_text(path)
+        with path.open("rb") as file:
+            start = file.read(1 << 16)
+        line_end = "\r\n" if b"\r\n" in start else "\n"
+        style = TableStyle("", start.startswith(codecs.BOM_UTF8), line_end)
+        if not text.strip():
+            return TableStyle(), []
+        reader = _delimited_records if suffix in SEPARATORS else _json_records
+        records = list(reader(text, suffix, style))
+        for number, record in enumerate(records, 1):
+            if record.get(text_key(suffix), 0) is None:
+                record[text_key(suffix)] = ""
+            if not (record.get("file_name") and isinstance(record["file_name"], str)):
+                raise FormatError(f"row {number} has no file_name")
+            if not isinstance(record.get(text_key(suffix)), str):
+                raise FormatError(f"row {number} has no {text_key(suffix)} that is one string")
+            if "keywords" in record:
+                record["keywords"] = _keywords(record["keywords"])
+        return style, records
 
 
-def read_table(path: Path, suffix: str) -> Iterator[Record]:
-    """Every key of every row, so that someone's edits and columns can be written again."""
-    needed = ("file_name", text_key(suffix))
+def _keywords(value: object) -> list[str]:
+    if isinstance(value, list):
+        return [word for word in (str(item).strip() for item in value) if word]
+    cells = (cell for _, row in split_rows(str(value or ""), ",") for cell in row)
+    return [word for word in map(unquoted, cells) if word]
+
+
+def _keys(headings: tuple[str, ...], suffix: str, fields: Fields) -> list[str]:
+    """Our own headings come first: a column named "caption" may be added beside "text"."""
+    keys = list(headings)
+    for at, heading in enumerate(headings):
+        usual = heading.strip().lower().replace(" ", "_")
+        if usual in ("file_name", text_key(suffix), "keywords") or MACHINE_KEY.fullmatch(usual):
+            keys[at] = heading if usual in keys else usual
+    caption_at = fields.captions[0] if fields.captions else None
+    for key, position in (("file_name", fields.file_name), (text_key(suffix), caption_at)):
+        if key not in keys and position is not None:
+            keys[position] = key
+    return keys
+
+
+def _json_records(text: str, suffix: str, style: TableStyle) -> Iterator[Record]:
     try:
-        for number, record in enumerate(_records(path, suffix), 1):
-            if not all(isinstance(record.get(key), str) for key in needed):
-                raise ValueError(
-                    f"row {number} needs {' and '.join(needed)}, and has {', '.join(record)}"
-                )
-            if not record["file_name"]:
-                raise ValueError(f"row {number} has no file_name")
-            yield record
-    except (ValueError, csv.Error, msgspec.DecodeError) as error:
-        raise CaptionerError(str(error)) from error
-
-
-def _records(path: Path, suffix: str) -> Iterator[Record]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
         if suffix == ".json":
-            yield from msgspec.json.decode(file.read(), type=list[Record])
-        elif suffix == ".jsonl":
-            yield from (msgspec.json.decode(line, type=Record) for line in file if line.strip())
+            records = msgspec.json.decode(text, type=list[Record])
         else:
-            # In much of Europe, a spreadsheet saves CSV with semicolons.
-            header = next(filter(str.strip, file), "")
-            separator = max(",;\t", key=header.count)
-            is_padded = f"{separator} " in header
-            file.seek(0)
-            reader = csv.reader(file, delimiter=separator, skipinitialspace=is_padded, strict=True)
-            rows = ([unprotect(cell) for cell in row] for row in reader if "".join(row).strip())
-            columns = list(map(_column_name, next(rows, [])))
-            for row in rows:
-                cells = [
-                    (key, cell) for key, cell in zip(columns, row, strict=False) if key or cell
-                ]
-                record = dict(cells)
-                if len(record) < len(cells) or any(row[len(columns) :]):
-                    raise ValueError(
-                        f"line {reader.line_num} has more cells than there are columns with names "
-                        f"of their own ({', '.join(columns)})"
-                    )
-                yield dict.fromkeys(filter(None, columns), "") | record
+            records = msgspec.json.Decoder(Record).decode_lines(text)
+    except msgspec.DecodeError as error:
+        raise FormatError(str(error)) from error
+    renamed: dict[tuple[str, ...], list[str]] = {}
+    for record in records:
+        if (headings := tuple(record)) not in renamed:
+            renamed[headings] = _keys(headings, suffix, find_fields(headings))
+            style.headings |= zip(renamed[headings], headings, strict=True)
+        yield dict(zip(renamed[headings], record.values(), strict=True))
 
 
-def _column_name(heading: str) -> str:
-    usual = heading.strip().lower().replace(" ", "_")
-    return usual if usual in _COLUMNS else heading
-
-
-def is_unchanged(written: Record, read: Record) -> bool:
-    """Whether a row that was read back says what was written. Cells lose their types."""
-
-    def cells(record: Record) -> dict[str, str]:
-        return {k: str(v) for k, v in record.items() if v not in ("", None) and k != "file_name"}
-
-    return cells(written) == cells(read)
+def _delimited_records(text: str, suffix: str, style: TableStyle) -> Iterator[Record]:
+    lines = text.split("\n")
+    layout = find_layout(lines, is_table=True)
+    if layout is None or layout.header is None:
+        raise FormatError("it needs a header, with the columns file_name and text")
+    headings = tuple(map(unquoted, layout.header))[: layout.width]
+    keys = _keys(headings, suffix, layout.fields)
+    # Columns without a heading, or with the same one, are kept apart by their positions.
+    keys = [key if key and key not in keys[:at] else f"{key}\0{at}" for at, key in enumerate(keys)]
+    style.separator, style.above = layout.separator, lines[: layout.first_line - 2]
+    style.headings = dict(zip(keys, headings, strict=True))
+    protected = [
+        k for k in keys if k in ("file_name", "text", "keywords") or MACHINE_KEY.fullmatch(k)
+    ]
+    for number, cells in split_rows("\n".join(lines[layout.first_line - 1 :]), layout.separator):
+        values = list(map(unquoted, cells))
+        if not any(values) or cells == layout.header:
+            continue
+        if any(values[len(keys) :]):
+            raise FormatError(
+                f"line {number + layout.first_line - 1} has more cells than there are headings. "
+                f"Give every column one, and put text with {layout.separator!r} in double quotes"
+            )
+        record = dict(zip(keys, values + [""] * len(keys), strict=False))
+        record.update((key, unprotect(record[key])) for key in protected)
+        style.has_decimal_commas |= "," in record.get("confidence", "")
+        yield record

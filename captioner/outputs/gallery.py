@@ -3,7 +3,8 @@
 import base64
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import islice
@@ -12,12 +13,14 @@ from urllib.parse import quote
 
 from captioner.data.pictures import PictureError, load_picture
 from captioner.errors import CaptionerError
-from captioner.files import atomic_path
+from captioner.features.stream import map_batches
+from captioner.files import atomic_path, remove_leftovers
 from captioner.output_checks import check_replaceable
 from captioner.outputs.relative_names import RelativeNames
 
 TILES_A_PAGE = 500
 _THUMBNAIL_SIDE = 320
+_DOUBTFUL, _SURE = 0.16, 0.3  # where a confidence's bar turns from red to amber, and to green
 _MARK = '<meta name="generator" content="captioner">'
 
 
@@ -25,9 +28,12 @@ _MARK = '<meta name="generator" content="captioner">'
 class Tile:
     picture: str | os.PathLike[str]
     text: str
-    score: float
+    score: float | None
     notes: tuple[str, ...] = ()  # smaller lines under the text
     jpeg: bytes | None = None  # its `thumbnail`, which is otherwise made from the picture
+    kind: str | None = None
+    keywords: tuple[str, ...] = ()
+    state: str | None = None  # such as "unsure"
 
 
 def thumbnail(picture: Path) -> bytes | None:
@@ -78,14 +84,17 @@ def write_gallery(
     tiles, labels = iter(tiles), RelativeNames(path.parent)
     for number, page in enumerate(pages, 1):
         page.parent.mkdir(exist_ok=True)
-        names = RelativeNames(page.parent)
+        names, on_page = RelativeNames(page.parent), list(islice(tiles, TILES_A_PAGE))
         chunks = template.generate(
             title=title,
             score_name=score_name,
+            doubtful=_DOUBTFUL,
+            sure=_SURE,
             count=count,
             number=number,
             pages=[_link(names.of(other)) for other in pages],
-            tiles=_shown(islice(tiles, TILES_A_PAGE), names, labels),
+            tiles=_shown(on_page, names, labels),
+            filters=_filters(on_page),
         )
         given = first_page if number == 1 else None
         with (
@@ -93,6 +102,7 @@ def write_gallery(
             partial.open("wb") as file,
         ):
             file.writelines(chunk.encode(errors="replace") for chunk in chunks)
+    remove_leftovers(str(_pages_folder(path)))
     stale = set(_later_pages(path)) - set(pages)
     for page in stale:
         page.unlink()
@@ -100,12 +110,26 @@ def write_gallery(
         _pages_folder(path).rmdir()
 
 
+def _filters(tiles: Sequence[Tile]) -> dict[str, list[tuple[str, int]]]:
+    """The values that a page can be narrowed to, the commonest first, with their counts."""
+    counts = {
+        "kind": Counter(tile.kind for tile in tiles if tile.kind),
+        "keyword": Counter(keyword for tile in tiles for keyword in tile.keywords),
+        "state": Counter(tile.state for tile in tiles if tile.state),
+    }
+    return {name: counter.most_common() for name, counter in counts.items() if counter}
+
+
 def _shown(
-    tiles: Iterable[Tile], names: RelativeNames, labels: RelativeNames
+    tiles: Sequence[Tile], names: RelativeNames, labels: RelativeNames
 ) -> Iterator[tuple[Tile, str, str, str]]:
     """Each tile with its name, its link and its thumbnail in Base64."""
-    for tile in tiles:
-        jpeg = base64.b64encode(tile.jpeg or thumbnail(Path(tile.picture)) or b"").decode()
+
+    def work(batch: Sequence[Tile]) -> list[bytes]:
+        return [tile.jpeg or thumbnail(Path(tile.picture)) or b"" for tile in batch]
+
+    for tile, content in zip(tiles, map_batches(work, tiles, "cpu"), strict=True):
+        jpeg = base64.b64encode(content).decode()
         yield tile, labels.of(tile.picture), _link(names.of(tile.picture)), jpeg
 
 

@@ -1,18 +1,13 @@
-"""A picture's result, and what every place that it can be written to has in common."""
+"""A picture's result, as it is printed."""
 
-import json
-import os
-import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any
 
-from captioner.captioning.options import CaptionOptions
 from captioner.captioning.pipeline import Caption
 from captioner.data.spreadsheet import protect
 from captioner.terminal import printable
 
-Existing = Literal["skip", "overwrite", "append", "prepend"]
 Record = dict[str, Any]
 
 
@@ -20,65 +15,45 @@ Record = dict[str, Any]
 class Captioned:
     path: Path
     caption: Caption
-    is_confident: bool = True  # False below the minimum confidence, where nothing is written
+    is_confident: bool = True  # False below the minimum confidence, where no text is written
+    has_keywords: bool = False  # whether they were asked for, though there may be none
 
     def record(self, text_key: str = "text") -> Record:
         """What the structured outputs say about the picture, after its name."""
-
-        def fields(caption: Caption) -> Record:
-            return {text_key: caption.text, "confidence": round(caption.confidence, 4)}
-
-        alternatives = [fields(caption) for caption in self.caption.alternatives]
-        return fields(self.caption) | ({"alternatives": alternatives} if alternatives else {})
+        caption = self.caption
+        text, keywords = (caption.text, caption.keywords) if self.is_confident else ("", ())
+        shown = keywords if self.has_keywords or keywords else None
+        return caption_record(text_key, text, shown, caption)
 
     def lines(self) -> str:
-        """A line of "path<TAB>caption" for each of the n best."""
+        """A line of "path<TAB>caption" for each of the n best; keywords are a third column."""
         name = printable(inert_name(str(self.path)))
+        if not self.is_confident:
+            return f"{name}\t\n"
         captions = (self.caption, *self.caption.alternatives)
-        return "".join(f"{name}\t{printable(caption.text)}\n" for caption in captions)
+        end = f"\t{printable(', '.join(self.caption.keywords))}" if self.has_keywords else ""
+        return "".join(f"{name}\t{printable(caption.text)}{end}\n" for caption in captions)
 
 
-class Destination(Protocol):
-    """Both `wants` and `add` raise CaptionerError or OSError for a fault of that one picture."""
-
-    def wants(self, picture: str) -> bool:
-        """Whether the picture still needs a caption here. It is not decoded to find out."""
-
-    def add(self, picture: str, result: Captioned) -> None: ...
-
-    def finish(self, is_complete: bool) -> None:
-        """Called at the end of a run, and also when it is interrupted."""
-
-
-@dataclass(frozen=True)
-class Settings:
-    """All that decides a picture's caption."""
-
-    model: list[str]  # identities
-    precision: str
-    options: CaptionOptions
-
-    def as_json(self) -> str:
-        return json.dumps({"model": self.model, "precision": self.precision} | asdict(self.options))
-
-
-def combine(old: str, new: str, existing: Existing) -> str:
-    """What takes the place of someone's text. A caption that is there is not added again."""
-    if not old.strip() or existing == "overwrite":
-        return new
-    if existing == "skip" or re.search(rf"(?<!\w){re.escape(new)}(?!\w)", old):
-        return old
-    first, last = (old.strip(), new) if existing == "append" else (new, old.strip())
-    return f"{first}{' ' if first[-1] in '.,;:!?' else ', '}{last}"
-
-
-def stamp(path: str) -> str:
-    """Changes when the file does. Empty if there is no file."""
-    try:
-        status = os.stat(path)  # noqa: PTH116 - a Path is slow to make
-    except OSError:
-        return ""
-    return f"{status.st_size}:{status.st_mtime_ns}"
+def caption_record(
+    text_key: str, text: str, keywords: tuple[str, ...] | None, caption: Caption | None
+) -> Record:
+    """The text and keywords that count, with what else the machine's caption has to say."""
+    record: Record = {text_key: text}
+    if caption:
+        record["confidence"] = round(caption.confidence, 4)
+        if caption.kind:
+            record["kind"] = caption.kind
+    if keywords is not None:
+        record["keywords"] = list(keywords)
+    if caption and not text:
+        record["suggestion"] = caption.text
+    if caption and caption.alternatives:
+        record["alternatives"] = [
+            {text_key: other.text, "confidence": round(other.confidence, 4)}
+            for other in caption.alternatives
+        ]
+    return record
 
 
 def inert_name(name: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from captioner.matching.search import PictureMatch, SentenceMatch
-from captioner.output_checks import check_target
+from captioner.output_checks import check_replaceable, check_target
 from captioner.outputs.gallery import Tile, check_gallery, write_gallery
 from captioner.outputs.results import inert_name
 from captioner.terminal import printable
@@ -40,6 +40,8 @@ def of_sentences(matches: Sequence[SentenceMatch], picture: Path) -> list[Result
 def check_sheet(target: Path) -> None:
     check_target(target, (".html", ".htm"))
     check_gallery(target)
+    # A gallery of captions is sorted by confidence instead.
+    check_replaceable(target, "the result of a search", '<option value="1">Lowest score first')
 
 
 def write_sheet(target: Path, results: Sequence[Result], query: str) -> None:

@@ -5,7 +5,8 @@ import subprocess
 import pytest
 from PIL import Image
 
-from captioner.data.xmp import Texts, XmpError, read_embedded, read_packet, read_sidecar, with_texts
+from captioner.data.photo_metadata import embedded_packet
+from captioner.data.xmp import Packet, Texts, XmpError, read_sidecar, with_texts
 
 needs_exiftool = pytest.mark.skipif(not shutil.which("exiftool"), reason="needs exiftool")
 
@@ -55,9 +56,9 @@ def exiftool(path):
     ids=range(9),
 )
 def test_every_form_of_description_is_read_and_replaced(packet, description):
-    assert read_packet(packet) == Texts(description)
+    assert Packet(packet).texts == Texts(description)
     written = with_texts(packet, NEW)
-    assert read_packet(written) == NEW
+    assert Packet(written).texts == NEW
     assert b"Mine" not in written
     for kept in (b"Eine Katze", b"<!-- keep me -->", b"of a part", b"0000803f"):
         assert kept in written or kept not in packet
@@ -94,9 +95,9 @@ def test_a_sidecar_that_is_not_xmp_is_named(tmp_path, packet):
 )
 def test_a_description_inside_a_picture_is_found(tmp_path, name, tag):
     Image.new("RGB", (16, 16)).save(tmp_path / name)
-    assert read_embedded(tmp_path / name) == Texts()
+    assert embedded_packet(tmp_path / name).texts == Texts()
     subprocess.run(["exiftool", "-q", f"-{tag}=Zoë at home", tmp_path / name], check=True)
-    assert read_embedded(tmp_path / name) == Texts("Zoë at home")
+    assert embedded_packet(tmp_path / name).texts == Texts("Zoë at home")
 
 
 @pytest.mark.parametrize("filler", ["OLYMPUS DIGITAL CAMERA   ", "SONY DSC", "     "])
@@ -104,4 +105,4 @@ def test_a_cameras_filler_is_no_description(tmp_path, filler):
     exif = Image.Exif()
     exif[270] = filler
     Image.new("RGB", (16, 16)).save(tmp_path / "a.jpg", exif=exif)
-    assert read_embedded(tmp_path / "a.jpg") == Texts()
+    assert embedded_packet(tmp_path / "a.jpg").texts == Texts()

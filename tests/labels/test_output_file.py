@@ -2,13 +2,14 @@ import csv
 import json
 import os
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from pycocotools.coco import COCO
 
 from captioner.data.annotations import read_annotations
-from captioner.labels.journal import open_journal
+from captioner.labels.journal import Journal, journal_path
 from tests.outputs import fake_captioner
 from tests.outputs.fake_captioner import paint, read
 
@@ -78,7 +79,7 @@ def test_names_are_relative_to_the_file_however_the_folder_is_spelt(caption, mon
 
 @pytest.mark.parametrize("out", [*TABLES, "out.html"])
 def test_a_rerun_follows_the_folder_and_otherwise_writes_nothing(caption, out):
-    paint("b.png"), paint("gone.png"), paint("same.png")
+    paint("b.png", "blue"), paint("gone.png", "gray"), paint("same.png")
     caption(".", "-o", out)
     os.utime(out, (0, 0))
     assert not caption(".", "-o", out).seen
@@ -93,9 +94,9 @@ def test_a_rerun_follows_the_folder_and_otherwise_writes_nothing(caption, out):
 @pytest.mark.parametrize(
     ("flags", "said"),
     [
-        (["--prefix", "sks"], "the prefix was '' and is now 'sks'"),
-        (["--model", "other"], "the model was ['default'] and is now ['other']"),
-        (["--precision", "float32", "--existing", "append"], "the precision was"),
+        (["--prefix", "sks"], "prefix: was '', now 'sks'"),
+        (["--model", "other"], "model: was ['default'], now ['other']"),
+        (["--precision", "float32", "--existing", "append"], "precision: was"),
     ],
 )
 def test_other_settings_are_refused_unless_overwriting(caption, flags, said):
@@ -129,9 +130,9 @@ def test_corrections_to_the_file_survive_later_runs(caption, out):
     paint("c.png", "green")
     assert caption(".", "-o", out, "--min-confidence", "0.5").seen == ["c.png"]
     assert texts(out) == {"a.png": "A red thing.", "b.png": "My sofa", "c.png": "A green thing."}
-    assert caption(".", "-o", out, "--existing", "append").seen == ["b.png"]
-    assert not caption(".", "-o", out, "--existing", "append").seen
-    assert texts(out)["b.png"] == "My sofa, A blue thing."
+    for _ in range(2):
+        assert not caption(".", "-o", out, "--existing", "append").seen
+        assert texts(out)["b.png"] == "My sofa, A blue thing."
 
 
 def test_a_table_that_a_spreadsheet_saved_is_still_continued(caption):
@@ -179,7 +180,7 @@ def test_the_minimum_confidence_changes_without_captioning_again(caption):
 
 def test_a_second_run_on_one_file_is_refused(caption):
     paint("a.png")
-    with open_journal(Path("out.csv")):
+    with closing(Journal(journal_path(Path("out.csv")), is_held=True)):
         assert "Another run" in caption(".", "-o", "out.csv", status=1).stderr
 
 

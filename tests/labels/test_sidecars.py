@@ -1,5 +1,4 @@
 import os
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -77,11 +76,11 @@ def test_stems_that_differ_in_case_clash_only_where_the_file_system_says_so(capt
 def test_a_folder_that_cannot_be_written_is_named_before_its_pictures_are_read(
     caption, monkeypatch
 ):
-    def refuse(**_):
+    def refuse(*_, **__):
         raise PermissionError(13, "Permission denied")
 
     paint("card/a.jpg")
-    monkeypatch.setattr(tempfile, "TemporaryFile", refuse)
+    monkeypatch.setattr(Path, "touch", refuse)
     result = caption("card", "--sidecar", "txt", status=1)
     assert "Cannot write in card: Permission denied" in result.stderr
     assert not result.seen
@@ -105,7 +104,8 @@ def test_an_unsure_picture_gets_no_sidecar_and_is_not_tried_again(caption):
     assert "1 done, 0 skipped, 0 failed, 1 below" in result.stderr
     assert not Path("b.txt").exists()
     assert not caption(".", "--sidecar", "txt", "--min-confidence", "0.5").seen
-    assert caption(".", "--sidecar", "txt").seen == ["b.jpg"]
+    assert not caption(".", "--sidecar", "txt").seen
+    assert read("b.txt") == "A blue thing.\n"
 
 
 def test_for_xmp_existing_means_a_description(caption):

@@ -16,14 +16,16 @@ from captioner.data.pictures import PictureError, load_pixels
 from captioner.jobs import caption as caption_job
 
 CONFIDENCES = {"red": 0.9, "green": 0.6, "blue": 0.2, "white": 0.5, "black": 0.5, "gray": 0.5}
+KINDS = {"white": "blank", "black": "drawing"}
 
 
 class FakeCaptioner:
     seen: list[str] = []  # noqa: RUF012 - the pictures decoded in the latest run
-    before_each = None
+    before_each = after_each = None
 
     def __init__(self, *models, **_):
         self.models = [SimpleNamespace(identity=model) for model in models or ["default"]]
+        self.noun = "object" if "other" in models else "thing"
 
     def caption_all(self, pictures, options):
         for picture in map(Path, pictures):
@@ -37,7 +39,11 @@ class FakeCaptioner:
                 continue
             colour = min(CONFIDENCES, key=lambda name: abs(pixel - ImageColor.getrgb(name)).sum())
             others = (Caption(options.styled(f"guess {n}"), 0.1) for n in range(1, options.n_best))
-            yield Caption(options.styled(f"a {colour} thing"), CONFIDENCES[colour], tuple(others))
+            text = options.styled(f"a {colour} {self.noun}")
+            keywords = (colour, "square", "paint")[: options.keywords]
+            if FakeCaptioner.after_each:
+                FakeCaptioner.after_each(picture)
+            yield Caption(text, CONFIDENCES[colour], tuple(others), KINDS.get(colour), keywords)
 
 
 @pytest.fixture
@@ -46,6 +52,7 @@ def caption(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(caption_job, "Captioner", FakeCaptioner)
     monkeypatch.setattr(FakeCaptioner, "before_each", None)
+    monkeypatch.setattr(FakeCaptioner, "after_each", None)
 
     def run(*arguments, status=0, stdin=None):
         FakeCaptioner.seen = []

@@ -107,7 +107,7 @@ def test_every_caption_option_has_a_flag(caption, monkeypatch):
     )
     flags = """--beam-size 20 --n-best 2 --length-penalty 0.5 --max-length 9 --sample --seed 7
         --temperature 2 --ban cat,dog --ban man --beginning a --allow-repeats --plain
-        --prefix p --suffix s"""
+        --prefix p --suffix s --keywords 2 --mention m"""
     caption("a.png", *flags.split())
     assert given[0].banned == ("cat", "dog", "man")
     assert all(getattr(given[0], each.name) != each.default for each in fields(CaptionOptions))

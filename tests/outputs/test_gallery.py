@@ -1,6 +1,8 @@
 import base64
 import io
 import os
+import shutil
+import subprocess
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -61,3 +63,34 @@ def test_someone_elses_page_is_refused(tmp_path, name):
     (tmp_path / name).write_text("<p>mine</p>")
     with pytest.raises(CaptionerError, match="is not a gallery"):
         check_gallery(tmp_path / "out.html")
+
+
+def test_tiles_show_kind_keywords_and_state_and_a_low_confidence_is_not_green(caption):
+    paint("a.png", "black"), paint("b.png", "blue"), paint("c.png")
+    Path("c.txt").write_text("Mine")
+    flags = "--sidecar txt --keywords 1 --min-confidence 0.3 --list-unsure"
+    caption(".", "-o", "out.html", *flags.split())
+    figures = list(page("out.html").iter("figure"))
+    tags = [figure.xpath(".//p[@class='tags']/span/text()") for figure in figures]
+    assert tags == [["drawing", "black"], ["unsure"], ["by a person", "red"]]
+    meter = figures[0].find(".//meter")
+    assert 0.05 < float(meter.get("low")) < float(meter.get("high")) < float(meter.get("optimum"))
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_in_a_browser_the_count_follows_the_filters(caption):
+    paint("a.png"), paint("b.png", "blue"), paint("c.png", "black")
+    caption(".", "-o", "out.html", "--keywords", "2")
+    steps = """<script>
+      for (const [which, value] of [["#filter", "a bl"], ["[data-filter=keyword]", "blue"]]) {
+        const control = document.querySelector(which);
+        control.value = value;
+        control.dispatchEvent(new Event("input"));
+        document.title += "|" + document.getElementById("count").textContent;
+      }</script>"""
+    Path("used.html").write_text(read("out.html") + steps, encoding="utf-8")
+    flags = "--headless --no-sandbox --disable-background-networking --user-data-dir=profile"
+    command = ["chromium", *flags.split(), "--dump-dom", Path("used.html").resolve().as_uri()]
+    used = html.fromstring(subprocess.run(command, capture_output=True, check=True).stdout)
+    assert used.findtext(".//title") == "Captions|2 of 3 pictures|1 of 3 pictures"
+    assert used.xpath("//figure[not(@hidden)]/a/@href") == ["b.png"]

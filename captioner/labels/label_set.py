@@ -1,0 +1,427 @@
+"""The labels of some pictures, kept the same in all the views that a run names."""
+
+import errno
+import gc
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from captioner.captioning.pipeline import Caption
+from captioner.errors import CaptionerError
+from captioner.labels.following import Contents, content_digest, follow, stamp
+from captioner.labels.journal import JournalError
+from captioner.labels.label import (
+    Label,
+    MachineCaption,
+    Seen,
+    merged,
+    noticed,
+    tidy,
+    with_machine,
+    with_own,
+    with_votes,
+)
+from captioner.labels.request import Request, SidecarKind
+from captioner.labels.view import BLANK, UnreadableText, View
+from captioner.terminal import printable
+
+log = logging.getLogger(__name__)
+
+Copies = dict[View, Label]  # of one picture's label
+_SAVE_ATTEMPTS = 10
+
+
+class PictureChanged(CaptionerError):
+    """The caption may be of content that is no longer there."""
+
+
+class EditedMeanwhile(CaptionerError):
+    """The text that was to be changed is no longer the label's."""
+
+
+@contextmanager
+def open_labels(
+    pictures: Sequence[str],
+    *,
+    output: Path | None = None,
+    sidecar: SidecarKind | None = None,
+    request: Request | None = None,
+    on_failure: Callable[[str], object] = log.error,
+) -> Iterator["LabelSet"]:
+    """Takes in what people did since the last run. Call `save` to have the output written."""
+    request = request or Request()
+    with ExitStack() as stack:
+        views: list[View] = []
+        with _without_garbage_collection():
+            if output:
+                from captioner.labels.output_file import open_output
+
+                views.append(stack.enter_context(open_output(output, request)))
+            if sidecar:
+                from captioner.labels.sidecars import open_sidecars
+
+                views.append(
+                    stack.enter_context(closing(open_sidecars(sidecar, pictures, request)))
+                )
+            labels = LabelSet(views, pictures, request, on_failure)
+        yield labels
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """It would go through 100,000 new labels many times, and find nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class LabelSet:
+    """For one thread at a time. Pictures are named as they were when it was opened."""
+
+    def __init__(
+        self,
+        views: Sequence[View],
+        pictures: Sequence[str],
+        request: Request,
+        on_failure: Callable[[str], object],
+    ) -> None:
+        self._views, self._request, self._on_failure = views, request, on_failure
+        self._pictures = pictures
+        self._stamps = dict(zip(pictures, map(stamp, pictures), strict=True)) if views else {}
+        self._names = {
+            view: dict(zip(pictures, map(view.name, pictures), strict=True)) for view in views
+        }
+        self._comparisons: dict[tuple[str, bool], bool] = {}
+        self._faults: dict[str, set[View]] = {}
+        self._contents = Contents()
+        self.wanted: list[str] = []  # the pictures that need the model
+        self.conflicts: dict[str, str] = {}  # for pictures with two texts by a person, a message
+        known = {key: stored for view in views for key, stored in view.settings.items()}
+        if request.settings:
+            known[request.settings.key] = request.settings.stored
+        self._settings = known
+        for view in views:
+            view.settings = known
+            self._follow(view)
+        self._plan()
+
+    @property
+    def failed(self) -> Iterable[str]:
+        return self._faults
+
+    def count_outdated(self) -> int:
+        """How many pictures show a caption that the machine made with other settings."""
+        if len(self._settings) < 2:
+            return 0
+        labels = (x for x in map(self.get, self._pictures) if x.machine and x.shown and not x.own)
+        return sum(not self._is_current(label.machine) for label in labels)
+
+    def get(self, picture: str) -> Label:
+        """As it was at the last look at the files. Of two texts by a person, it has the first."""
+        labels = [view.labels.get(names[picture], BLANK) for view, names in self._names.items()]
+        return max(labels, key=lambda label: (bool(label.own), bool(label.machine)), default=BLANK)
+
+    def add(self, picture: str, caption: Caption) -> None:
+        """A new caption by the machine. It is in the journals and the sidecars on return."""
+        if not self._views:
+            return
+        request, settings = self._request, self._request.settings
+        assert settings is not None
+        digest = self._contents.get(picture) or content_digest(picture)
+        if (now := stamp(picture)) != self._stamps[picture]:
+            self._stamps[picture], self._contents = now, Contents()
+            raise PictureChanged("it changed while it was being captioned")
+        machine = settings.machine_caption(caption)
+        is_sure = machine.confidence >= request.min_confidence
+        before = {v: v.labels.get(self._names[v][picture], BLANK).own for v in self._views}
+        copies = self._read(picture)
+        for view, label in copies.items():
+            if request.existing == "overwrite":
+                if is_sure and label.own == before[view]:  # what was typed during the run stays
+                    label = with_own(label, "")
+                label = replace(label, is_redone=True)
+            copies[view] = replace(
+                self._joining(with_machine(label, machine)),
+                stamp=now,
+                digest=digest,
+                affixes=settings.affixes,
+                is_keywords_only=request.keywords_only,
+            )
+        self._show(picture, copies)
+        self._commit()
+
+    def give_up(self, picture: str) -> None:
+        """No caption can be made, so none of the content that was there before may stay."""
+        with self._fault_of(picture, None):
+            copies = self._read(picture)
+            self._show(picture, {v: with_machine(x, None) for v, x in copies.items() if x.is_stale})
+
+    def set_text(self, picture: str, text: str, *, was: str | None = None) -> None:
+        """A person's text; an empty one hands the picture back to the machine.
+
+        This and the other edits are in every view's file on return. `was` is the text that the
+        person had before them: if the files now say otherwise, EditedMeanwhile is raised.
+        """
+        self.edit([picture], lambda label: with_own(_expecting(label, was), tidy(text)))
+
+    def approve(self, picture: str, *, was: str | None = None) -> None:
+        """The text that counts becomes a person's."""
+        self.edit([picture], lambda label: with_own(_expecting(label, was), label.counting().text))
+
+    def set_keywords(self, picture: str, keywords: Sequence[str]) -> None:
+        before = self.get(picture).counting().keywords
+        added = [word for word in keywords if word not in before]
+        removed = [word for word in before if word not in keywords]
+        self.edit([picture], lambda label: with_votes(label, added, removed))
+
+    def restore(self, picture: str, earlier: Label, *, was: str | None = None) -> None:
+        """Undo: go back to the text and the keywords of what `get` gave before an edit."""
+
+        def undone(label: Label) -> Label:
+            now, then = label.counting().keywords, earlier.counting().keywords
+            label = replace(with_own(_expecting(label, was), earlier.own), join=earlier.join)
+            return with_votes(label, (k for k in then if k not in now), set(now) - set(then))
+
+        self.edit([picture], undone)
+
+    def edit(self, pictures: Iterable[str], change: Callable[[Label], Label]) -> None:
+        """Apply a rule of `label.py` to the labels as the files now have them, and save once."""
+        self._take_edits()
+        try:
+            for picture in pictures:
+                copies = self._read(picture)
+                self._show(picture, copies)
+                self._contents.load([picture])
+                self._show(picture, {view: change(label) for view, label in copies.items()})
+        finally:
+            self.save()
+
+    def save(self, *, is_complete: bool = False) -> None:
+        """Write the output. `is_complete` says that no picture is waiting for its caption."""
+        for view in self._views if is_complete else ():
+            for name, label in [item for item in view.labels.items() if item[1].is_redone]:
+                view.put(name, replace(label, is_redone=False))
+        for _ in range(_SAVE_ATTEMPTS):
+            self._take_edits()
+            self._commit()
+            if all([view.save(is_complete=is_complete) for view in self._views]):  # noqa: C419
+                return
+        raise CaptionerError("The output keeps changing. Run again once nothing is saving it.")
+
+    def _follow(self, view: View) -> None:
+        labels, stamps, names = view.labels, self._stamps, self._names[view]
+        changed = {
+            name: (picture, stamps[picture])
+            for picture, name in names.items()
+            if labels.get(name, BLANK).stamp != stamps[picture]
+        }
+        others = labels.keys() - names.values() if view.lists_pictures else set()
+        for name in others:
+            if (now := stamp(picture := view.picture(name))) != labels[name].stamp:
+                changed[name] = picture, now
+        if changed:
+            follow(view, changed, self._contents)
+        for name in others & changed.keys():
+            if labels[name].is_stale:  # this run will make no caption to take its place
+                view.put(name, with_machine(labels[name], None))
+        self._take_others(view, view.changed_pictures())
+
+    def _take_others(self, view: View, names: Iterable[str]) -> list[str]:
+        """Takes in the edits under names that are not of this run. Returns the others' pictures."""
+        if not names:
+            return []
+        pictures = {name: picture for picture, name in self._names[view].items()}
+        for name in names:
+            if name not in pictures:
+                view.put(name, noticed(view.labels.get(name, BLANK), view.read(name)))
+        return [pictures[name] for name in names if name in pictures]
+
+    def _take_edits(self) -> None:
+        for view in self._views:
+            for picture in self._take_others(view, view.changed_pictures()):
+                with self._fault_of(picture, None):
+                    self._show(picture, self._read(picture))
+
+    def _plan(self) -> None:
+        if not self._views:
+            self.wanted = list(self._pictures)
+            return
+        unsettled = self._unsettled()
+        for picture in with_bar(unsettled, "Checking"):
+            with self._fault_of(picture, None):
+                self._plan_one(picture)
+        # A person's text follows its picture too, though that may never be captioned.
+        unknown = [
+            (view, picture, name)
+            for view, names in self._names.items()
+            for picture in unsettled
+            if not (label := view.labels.get(name := names[picture], BLANK)).digest
+            and (label.own or label.votes)
+        ]
+        self._contents.load({picture: None for _, picture, _ in unknown})
+        for view, picture, name in unknown:
+            view.put(name, replace(view.labels[name], digest=self._contents.get(picture)))
+        self._commit()
+
+    def _unsettled(self) -> Sequence[str]:
+        """All but those of which it is quickly known that there is nothing to do."""
+        if self._request.existing not in ("skip", "keep"):
+            return self._pictures
+        found: set[str] = set()
+        for view, names in self._names.items():
+            labels, wants_keywords = view.labels, self._wants_keywords(view)
+            for picture, name in names.items():
+                label = labels.get(name, BLANK)
+                has_all = not label.is_stale if label.machine else label.own and not wants_keywords
+                if not (has_all and label.digest and view.is_settled(name, label)):
+                    found.add(picture)
+        (first, first_names), *rest = self._names.items()
+        for view, names in rest:
+            for picture, name in names.items():
+                if picture not in found:
+                    one, other = first.labels[first_names[picture]], view.labels[name]
+                    if one.history != other.history or one.votes != other.votes:
+                        found.add(picture)
+        return [picture for picture in self._pictures if picture in found]
+
+    def _plan_one(self, picture: str) -> None:
+        request, copies = self._request, self._read(picture)
+        if request.settings and request.existing == "renew":
+            for view, label in copies.items():
+                is_good = not label.is_stale and self._is_current(label.machine, with_affixes=False)
+                label = request.settings.restyled(label, with_caption=is_good)
+                copies[view] = replace(label, is_keywords_only=request.keywords_only)
+        usable = [label for label in copies.values() if self._is_usable(label)]
+        wanting = []
+        for view, label in copies.items():
+            if usable and not self._is_usable(label) and request.existing != "overwrite":
+                label = replace(
+                    with_machine(label, usable[0].machine),
+                    digest=usable[0].digest,
+                    affixes=usable[0].affixes,
+                    is_keywords_only=request.keywords_only,
+                )
+            if self._is_usable(label):
+                label = self._joining(label)
+            elif self._needs_caption(view, label):
+                wanting.append(view)
+            elif label.is_stale:
+                label = with_machine(label, None)
+            copies[view] = label
+        for view in list(wanting):
+            # What it shows stays until there is something to put in its place.
+            label, name = copies.pop(view), self._names[view][picture]
+            if label.shown or name in view.labels or label.history:
+                view.put(name, label)
+            with self._fault_of(picture, view):
+                view.check(name)
+        self._show(picture, copies)
+        if set(wanting) - self._faults.get(picture, set()):
+            self.wanted.append(picture)
+
+    def _is_usable(self, label: Label) -> bool:
+        """Whether the label's machine caption will do for this run."""
+        if label.machine is None or label.is_stale:
+            return False
+        if self._request.existing == "overwrite":
+            return label.is_redone and self._is_current(label.machine)
+        is_kept = self._request.existing in ("skip", "keep") and label.shown and label.shown.text
+        return bool(is_kept) or self._is_current(label.machine)
+
+    def _needs_caption(self, view: View, label: Label) -> bool:
+        if not label.own or label.join or self._wants_keywords(view):
+            return True
+        return self._request.existing in ("append", "prepend", "overwrite")
+
+    def _wants_keywords(self, view: View) -> bool:
+        settings = self._request.settings
+        return bool(settings and settings.options.keywords) and view.wants_keywords()
+
+    def _is_current(self, machine: MachineCaption | None, *, with_affixes: bool = True) -> bool:
+        settings = self._request.settings
+        if not (machine and settings):
+            return bool(machine)
+        if (key := (machine.settings, with_affixes)) not in self._comparisons:
+            stored = self._settings.get(machine.settings)
+            is_same = stored and not settings.changes_from(stored, with_affixes=with_affixes)
+            self._comparisons[key] = bool(is_same)
+        return self._comparisons[key]
+
+    def _joining(self, label: Label) -> Label:
+        existing = self._request.existing
+        if label.own and (existing == "append" or existing == "prepend"):
+            return replace(label, join=existing)
+        return label
+
+    def _read(self, picture: str) -> Copies:
+        """The label in each view that can show it, with all that a person has done in any."""
+        found: dict[View, tuple[Label, Seen | None]] = {}
+        for view, names in self._names.items():
+            if view not in self._faults.get(picture, ()):
+                with self._fault_of(picture, view):
+                    found[view] = view.labels.get(names[picture], BLANK), view.read(names[picture])
+        known = [text for label, _ in found.values() for text in label.machine_texts]
+        labels = [
+            noticed(label, seen, known if label.shown is None else ())
+            for label, seen in found.values()
+        ]
+        labels = [replace(x, stamp=x.stamp or self._stamps[picture]) for x in merged(labels)]
+        return dict(zip(found, labels, strict=True))
+
+    def _show(self, picture: str, copies: Copies) -> None:
+        texts = {view: label.own for view, label in copies.items() if label.own}
+        if len(set(texts.values())) > 1:
+            said = (f"{view.where(self._names[view][picture])} {x!r}" for view, x in texts.items())
+            self.conflicts[picture] = printable(
+                f"{picture}: two texts by a person, both left as they are: {' and '.join(said)}"
+            )
+        else:
+            self.conflicts.pop(picture, None)
+        for view, label in copies.items():
+            if not label.digest and (digest := self._contents.get(picture)):
+                label = replace(label, digest=digest)
+            view.show(self._names[view][picture], label)
+
+    def _commit(self) -> None:
+        for view in self._views:
+            view.commit()
+
+    @contextmanager
+    def _fault_of(self, picture: str, view: View | None) -> Iterator[None]:
+        """A fault is named, and the picture is from then on left alone in that view."""
+        try:
+            yield
+        except (CaptionerError, OSError) as error:
+            if ends_the_run(error):
+                raise
+            is_untouched = self._request.existing in ("skip", "keep", "renew")
+            if isinstance(error, UnreadableText) and is_untouched and len(self._views) == 1:
+                return
+            self._faults.setdefault(picture, set()).update([view] if view else self._views)
+            self._on_failure(f"{picture}: {error}")
+
+
+def ends_the_run(error: Exception) -> bool:
+    """Whether every other picture would fail too."""
+    return isinstance(error, JournalError) or getattr(error, "errno", None) == errno.ENOSPC
+
+
+def _expecting(label: Label, text: str | None) -> Label:
+    if text is not None and label.counting().text != text:
+        raise EditedMeanwhile(f"Its text was changed meanwhile, to {label.counting().text!r}.")
+    return label
+
+
+def with_bar(pictures: Sequence[str], label: str) -> Iterable[str]:
+    if len(pictures) < 2:  # not worth the bar's import
+        return pictures
+    from captioner.progress import progress
+
+    return progress(pictures, label=label, unit="pictures")

@@ -1,0 +1,77 @@
+"""What a table, a gallery and a set of sidecars have in common."""
+
+from abc import ABC, abstractmethod
+
+from captioner.errors import CaptionerError
+from captioner.labels.label import Label, Seen
+from captioner.labels.request import Request, StoredSettings
+
+BLANK = Label()
+SETTINGS_FACT = "settings "  # with a key after it
+
+
+class UnreadableText(CaptionerError):
+    """A person's text that is there, but can be neither shown elsewhere nor added to."""
+
+
+class View(ABC):
+    """A place that shows labels. It keeps its own copy of each, under a name of its choice.
+
+    The methods that take a name raise CaptionerError or OSError for a fault of that one picture.
+    """
+
+    lists_pictures: bool  # whether it speaks of pictures beyond those of this run
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.labels: dict[str, Label] = {}
+        self.settings: dict[str, StoredSettings] = {}  # by key
+
+    @abstractmethod
+    def name(self, picture: str) -> str: ...
+
+    @abstractmethod
+    def picture(self, name: str) -> str: ...
+
+    @abstractmethod
+    def where(self, name: str) -> str:
+        """The file that shows the label, for messages."""
+
+    @abstractmethod
+    def is_settled(self, name: str, label: Label) -> bool:
+        """Whether it is quickly known that nobody has touched what it shows of the label."""
+
+    @abstractmethod
+    def read(self, name: str) -> Seen | None:
+        """None if it says nothing."""
+
+    @abstractmethod
+    def check(self, name: str) -> None:
+        """Before the work: raises if a caption could not be shown."""
+
+    @abstractmethod
+    def put(self, name: str, label: Label) -> None:
+        """Keep the label. It is on disk after `commit`."""
+
+    @abstractmethod
+    def show(self, name: str, label: Label) -> None:
+        """Keep the label, and show it: at once, or at `save`."""
+
+    @abstractmethod
+    def commit(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def wants_keywords(self) -> bool:
+        """Whether the machine's keywords are shown beside a person's text."""
+        return True
+
+    def changed_pictures(self) -> list[str]:
+        """The names whose text was edited since the last look, where that is one look for all."""
+        return []
+
+    def save(self, *, is_complete: bool) -> bool:
+        """False if an edit came in between, so that it must be taken in first."""
+        self.commit()
+        return True
