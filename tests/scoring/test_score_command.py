@@ -98,13 +98,11 @@ def test_two_plain_lists(tmp_path):
     assert report.systems[0].scores == pytest.approx({"ROUGE_L": 2 / 3})
 
 
-def test_it_needs_neither_java_nor_torch_and_leaves_nltk_usable(score):
+def test_it_needs_neither_java_nor_torch(score):
     program = (
         "import sys, captioner\n"
         "print(captioner.score('good.json', 'references.json').systems[0].scores['METEOR'])\n"
-        "assert not {'torch', 'nltk'} & set(sys.modules)\n"
-        "import nltk\n"
-        "assert nltk.stem.SnowballStemmer('english').stem('running') == 'run'"
+        "assert not {'torch', 'nltk'} & set(sys.modules)"
     )
     done = subprocess.run(
         [sys.executable, "-c", program], env=os.environ | {"PATH": ""}, capture_output=True

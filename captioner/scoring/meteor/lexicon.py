@@ -1,12 +1,8 @@
-"""METEOR's word lists, read from the installed pycocoevalcap package, and its stemmer."""
+"""METEOR's word lists, read from the installed pycocoevalcap package."""
 
-import sys
-from collections.abc import Callable
 from functools import cache
-from importlib import import_module
-from importlib.util import find_spec, module_from_spec
+from importlib.util import find_spec
 from pathlib import Path
-from typing import cast
 from zipfile import ZipFile
 
 from captioner.errors import CaptionerError
@@ -46,7 +42,6 @@ class Lexicon:
         self.prefixes = {
             words[0]: len(words) > 1 for words in prefixes if words and words[0][0] != "#"
         }
-        self.stem = _english_stemmer()
         self._synsets = dict(zip(synsets[::2], synsets[1::2], strict=True))
         self._irregular: dict[str, list[str]] = {}
         for base, forms in zip(exceptions[::2], exceptions[1::2], strict=True):
@@ -73,24 +68,3 @@ class Lexicon:
 @cache
 def lexicon() -> Lexicon:
     return Lexicon()
-
-
-def _english_stemmer() -> Callable[[str], str]:
-    """nltk's Snowball stemmer, loaded without the `__init__` files that import all of nltk.
-
-    They take longer than METEOR does on 5,000 pictures. The bare packages are forgotten again, so
-    that a later `import nltk` is the usual one.
-    """
-    borrowed = "nltk" not in sys.modules
-    try:
-        if borrowed:
-            for package in ("nltk", "nltk.stem", "nltk.corpus"):
-                if spec := find_spec(package):
-                    sys.modules[package] = module_from_spec(spec)
-            vars(sys.modules["nltk.corpus"])["stopwords"] = None  # imported, but not used here
-        stemmer = import_module("nltk.stem.snowball").EnglishStemmer()
-        return cast(Callable[[str], str], stemmer.stem)
-    finally:
-        if borrowed:
-            for name in [name for name in sys.modules if name.partition(".")[0] == "nltk"]:
-                del sys.modules[name]

@@ -8,8 +8,10 @@ import numpy as np
 from captioner.scoring.meteor.lexicon import lexicon
 from captioner.scoring.meteor.normalise import normalise
 from captioner.scoring.meteor.paraphrases import LONGEST_PHRASE, paraphrases
+from captioner.scoring.meteor.stemmer import stem
 from captioner.scoring.ngrams import (
     MULTIPLIER,
+    Integers,
     find,
     lengths_of,
     offsets_of,
@@ -18,6 +20,7 @@ from captioner.scoring.ngrams import (
 
 # In quarters: delta is 0.75.
 _CONTENT_WEIGHT, _FUNCTION_WEIGHT = 3, 1
+_BLOCK = 20_000  # sentences whose phrases are looked up at once
 
 
 class WordTable:
@@ -31,7 +34,7 @@ class WordTable:
         known, source = self._words, lexicon()
         for word in words:
             if word not in known:
-                known[word] = source.stem(word), list(map(int, source.synsets(word)))
+                known[word] = stem(word), list(map(int, source.synsets(word)))
         return [known[word][0] for word in words], [known[word][1] for word in words]
 
 
@@ -43,9 +46,9 @@ class Sentences:
         self.words = [normalise(sentence, source.prefixes) for sentence in tokens]
         self.lengths = lengths_of(self.words)
         self.word_offsets = offsets_of(self.lengths)
-        flat = list(chain.from_iterable(self.words))
-        numbers = {word: number for number, word in enumerate(dict.fromkeys(flat))}
-        words = np.fromiter(map(numbers.__getitem__, flat), np.int32, len(flat))
+        distinct = dict.fromkeys(chain.from_iterable(self.words))
+        numbers = {word: number for number, word in enumerate(distinct)}
+        words = np.fromiter(map(numbers.__getitem__, chain.from_iterable(self.words)), np.int32)
 
         stems, synsets = vocabulary.describe(list(numbers))
         self.word_hashes, self.stem_hashes = word_hashes(numbers), word_hashes(stems)
@@ -55,31 +58,40 @@ class Sentences:
         # (all words + 1,) the weight of all words before each.
         self.weight_before = offsets_of(
             np.where(function, _FUNCTION_WEIGHT, _CONTENT_WEIGHT)[words]
-        )
+        ).astype(np.int32)
         self.weights = np.diff(self.weight_before[self.word_offsets])
 
-        table = paraphrases().hashes
-        found, places = find(table, self.word_hashes)
-        phrases = [np.full(len(numbers), -1)]
-        phrases[0][found] = places
-        terms = np.full((len(words), LONGEST_PHRASE), -1, np.int32)  # by start and length
-        terms[:, 0] = words
-        room = np.repeat(self.word_offsets[1:], self.lengths) - np.arange(len(words))
-        hashes = single = self.word_hashes[words]
-        for extra in range(1, LONGEST_PHRASE):
-            hashes = hashes[:-1] * MULTIPLIER + single[extra:]
-            starts = np.flatnonzero(room > extra)
-            distinct, inverse = np.unique(hashes[starts], return_inverse=True)
-            found, places = find(table, distinct)
-            term = np.full(len(distinct), -1, np.int32)
-            term[found] = np.arange(len(found)) + sum(map(len, phrases))
-            terms[starts, extra] = term[inverse]
-            phrases.append(places)
+        found, places = find(paraphrases().hashes, self.word_hashes)
+        singles = np.full(len(numbers), -1)
+        singles[found] = places
+        phrases, starts, terms = [singles], [np.arange(len(words), dtype=np.int32)], [words]
+        firsts = range(0, max(1, len(tokens)), _BLOCK)
+        for blocks in zip(*(self._phrases(words, first) for first in firsts), strict=True):
+            where, which = map(np.concatenate, zip(*blocks, strict=True))
+            known, inverse = np.unique(which, return_inverse=True)
+            starts.append(where)
+            terms.append((inverse + sum(map(len, phrases))).astype(np.int32))
+            phrases.append(known)
 
         # (terms,) the number in the paraphrase table, or -1, and the count of words.
         self.term_phrases = np.concatenate(phrases)
         self.term_lengths = np.repeat(np.arange(LONGEST_PHRASE) + 1, list(map(len, phrases)))
         # (occurrences,) each occurrence's term and its start among all words, by sentence.
-        cells = np.flatnonzero(terms.ravel() >= 0)
-        self.terms, self.starts = terms.ravel()[cells], cells // LONGEST_PHRASE
-        self.occurrence_offsets = np.searchsorted(self.starts, self.word_offsets)
+        self.starts = np.concatenate(starts)
+        self.terms = np.concatenate(terms)[np.argsort(self.starts, kind="stable")]
+        self.starts.sort(kind="stable")
+        self.occurrence_offsets = np.searchsorted(self.starts, self.word_offsets.astype(np.int32))
+
+    def _phrases(self, words: Integers, first: int) -> list[tuple[Integers, Integers]]:
+        """For each length from 2: where a block's known phrases start, and their numbers."""
+        offsets = self.word_offsets[first : first + _BLOCK + 1]
+        hashes = single = self.word_hashes[words[offsets[0] : offsets[-1]]]
+        room = np.repeat(offsets[1:], np.diff(offsets)) - np.arange(offsets[0], offsets[-1])
+        by_length = []
+        for extra in range(1, LONGEST_PHRASE):
+            hashes = hashes[:-1] * MULTIPLIER + single[extra:]
+            starts = np.flatnonzero(room > extra)
+            starts = starts[np.argsort(hashes[starts])]  # sorted values are found far sooner
+            found, places = find(paraphrases().hashes, hashes[starts])
+            by_length.append(((starts[found] + offsets[0]).astype(np.int32), places))
+        return by_length
