@@ -2,6 +2,8 @@
 
 import gc
 import json
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +69,8 @@ def score(per_image: Path | None, style: str, as_json: bool, **options: Any) -> 
     # Scoring makes millions of small objects and no cycles, so collecting only costs time.
     gc.disable()
     click.get_current_context().call_on_close(gc.enable)
+    if "numpy" not in sys.modules:  # its threads would spin, with too little to share out
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from captioner.jobs.score import score as score_files
     from captioner.outputs.score_per_picture import check_per_picture, write_per_picture
     from captioner.outputs.score_tables import score_table

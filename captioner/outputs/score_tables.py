@@ -35,6 +35,12 @@ def _text(report: Report) -> str:
         parts = [_number(system.scores[key], 4)]
         if key in system.intervals:
             parts.append("[{:.3f}, {:.3f}]".format(*system.intervals[key]))
+        return " ".join(parts)
+
+    def gap(system: SystemReport, key: str) -> str:
+        parts = [f"{system.differences[key]:+.4f}"] if key in system.differences else []
+        if key in system.difference_intervals:
+            parts.append("[{:+.3f}, {:+.3f}]".format(*system.difference_intervals[key]))
         if key in system.p_values:
             parts.append(f"p={system.p_values[key]:.3f}")
         return " ".join(parts)
@@ -44,7 +50,12 @@ def _text(report: Report) -> str:
     rows += [[key, *(cell(system, key) for system in systems)] for key in first.scores]
     rows += [[key, *(_number(s.diagnostics[key], 2) for s in systems)] for key in first.diagnostics]
     notes = _notes(report, "[ ]: 95% bootstrap interval.", "p: paired randomization test against")
-    return "\n".join([aligned(rows), "", *notes])
+    tables = [aligned(rows)]
+    if others := [system for system in systems[1:] if system.p_values]:
+        rows = [["", *(f"{_name(system)} - {_name(first)}" for system in others)]]
+        rows += [[key, *(gap(system, key) for system in others)] for key in first.scores]
+        tables.append(aligned(rows))
+    return "\n\n".join([*tables, "\n".join(notes)])
 
 
 def _markdown(report: Report) -> str:
@@ -75,8 +86,24 @@ def _paper_rows(report: Report) -> list[list[str]]:
             text += f" ± {(high - low) / 2:.3f}"
         return text + "*" * (system.p_values.get(key, 1) < _LEVEL)
 
+    def gap(system: SystemReport, key: str) -> str:
+        text = f"{system.differences[key]:+.3f}"
+        if key in system.difference_intervals:
+            low, high = system.difference_intervals[key]
+            text += f" ± {(high - low) / 2:.3f}"
+        return text
+
     first = report.systems[0]
-    return [["System", *first.scores, *first.diagnostics]] + [
+    gaps = [
+        [
+            f"{_name(system)} - {_name(first)}",
+            *(gap(system, key) for key in first.scores),
+            *("" for _ in first.diagnostics),
+        ]
+        for system in report.systems
+        if system.differences
+    ]
+    rows = [
         [
             _name(system),
             *(cell(system, key) for key in first.scores),
@@ -84,6 +111,7 @@ def _paper_rows(report: Report) -> list[list[str]]:
         ]
         for system in report.systems
     ]
+    return [["System", *first.scores, *first.diagnostics], *rows, *gaps]
 
 
 def _paper_notes(report: Report) -> list[str]:
@@ -95,7 +123,9 @@ def _notes(report: Report, interval: str, test: str) -> list[str]:
     first = report.systems[0]
     notes = [interval] if first.intervals else []
     if report.systems[-1].p_values:
-        notes.append(f"{test} {_name(first)}.")
+        count = len(report.systems) - 1
+        correction = f", with Holm's correction for {count} systems" if count > 1 else ""
+        notes.append(f"{test} {_name(first)}{correction}.")
     return [*notes, report.signature]
 
 

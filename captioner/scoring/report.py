@@ -26,7 +26,10 @@ _FEW_PICTURES = 100
 
 @dataclass(frozen=True)
 class SystemReport:
-    """`p_values` compare with the first system. The last two follow the report's pictures."""
+    """`p_values` and the differences are from the first system.
+
+    `captions` and `per_picture` follow the report's pictures.
+    """
 
     name: str
     scores: dict[str, float]
@@ -35,6 +38,8 @@ class SystemReport:
     diagnostics: dict[str, float] = field(default_factory=dict)
     captions: Sequence[str] = field(default=(), repr=False)
     per_picture: dict[str, Floats] = field(default_factory=dict, repr=False, compare=False)
+    differences: dict[str, float] = field(default_factory=dict)
+    difference_intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,15 @@ class Report:
 
     def as_json(self) -> dict[str, Any]:
         """What `--json` prints."""
-        parts = ("name", "scores", "intervals", "p_values", "diagnostics")
+        parts = (
+            "name",
+            "scores",
+            "intervals",
+            "differences",
+            "difference_intervals",
+            "p_values",
+            "diagnostics",
+        )
         systems = [{key: x for key in parts if (x := getattr(s, key))} for s in self.systems]
         count = {"pictures": len(self.pictures)} if self.pictures else {}
         return {"signature": self.signature, **count, "systems": systems}
@@ -74,7 +87,7 @@ def score_captions(
         )
 
     reports: list[SystemReport] = []
-    baseline: Scores | None = None
+    baseline: tuple[Scores, dict[str, Floats]] | None = None
     for name, captions in systems.items():
         result = scorer.score(captions)
         diagnostics.warn_about_text(name, captions, names)
@@ -84,18 +97,30 @@ def score_captions(
             result = replace(
                 result, keys=(*result.keys, *more), statistics=result.statistics | more
             )
-        reports.append(
-            SystemReport(
-                name,
-                result.scores,
-                significance.intervals(result),
-                significance.p_values(result, baseline) if baseline else {},
-                diagnostics.describe(result.tokens),
-                captions,
-                result.per_picture,
-            )
+        samples = significance.resampled(result)
+        report = SystemReport(
+            name,
+            result.scores,
+            significance.percentiles(samples),
+            diagnostics=diagnostics.describe(result.tokens),
+            captions=captions,
+            per_picture=result.per_picture,
         )
-        baseline = baseline or result
+        if baseline:
+            first, first_samples = baseline
+            gaps = {key: x - first_samples[key] for key, x in samples.items()}
+            report = replace(
+                report,
+                differences={key: x - first.scores[key] for key, x in result.scores.items()},
+                difference_intervals=significance.percentiles(gaps),
+                p_values=significance.p_values(result, first),
+            )
+        reports.append(report)
+        baseline = baseline or (result, samples)
+    for key in reports[0].scores if reports else ():
+        values = significance.corrected([report.p_values[key] for report in reports[1:]])
+        for report, value in zip(reports[1:], values, strict=True):
+            report.p_values[key] = value
     return Report(_signature(scorer, frequencies), tuple(reports), pictures)
 
 

@@ -13,9 +13,11 @@ from captioner.scoring.cider import Cider
 from captioner.scoring.frequencies import DocumentFrequencies
 from captioner.scoring.meteor.metric import Meteor
 from captioner.scoring.metrics import KEYS, mean_statistics, metric_keys, scores_from
-from captioner.scoring.ngrams import Floats, Overlap, ReferenceNgrams
+from captioner.scoring.ngrams import Floats, Integers, Overlap, ReferenceNgrams
 from captioner.scoring.rouge import rouge_l
 from captioner.scoring.wording import listed
+
+_BLOCK = 5000  # captions whose n-grams are matched at once
 
 
 @dataclass(frozen=True)
@@ -85,19 +87,26 @@ class Scorer:
             raise CaptionerError(f"Pictures are numbered from 0 to {known - 1}.")
 
         numbers = np.asarray(pictures, np.int64)
-        statistics = {}
+        statistics: dict[str, Floats] = {}
         if self._ngrams:
-            overlap = Overlap(list(map(_words, candidates)), numbers, self._ngrams)
-            if self._bleu:
-                statistics["Bleu"] = bleu.statistics(overlap)
-            if self._cider:
-                statistics["CIDEr"] = mean_statistics(self._cider.of_overlap(overlap))
+            blocks = [slice(at, at + _BLOCK) for at in range(0, len(numbers), _BLOCK)]
+            parts = [self._of_ngrams(candidates[x], numbers[x], self._ngrams) for x in blocks]
+            statistics = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
         if self._meteor:
             statistics["METEOR"] = self._meteor.statistics(candidates, numbers)
         if "ROUGE_L" in self.keys:
             references = (self.references[picture] for picture in pictures)
             statistics["ROUGE_L"] = mean_statistics(map(rouge_l, candidates, references))
         return Scores(self.keys, statistics, candidates)
+
+    def _of_ngrams(
+        self, candidates: list[list[str]], pictures: Integers, references: ReferenceNgrams
+    ) -> dict[str, Floats]:
+        overlap = Overlap(list(map(_words, candidates)), pictures, references)
+        statistics = {"Bleu": bleu.statistics(overlap)} if self._bleu else {}
+        if self._cider:
+            statistics["CIDEr"] = mean_statistics(self._cider.of_overlap(overlap))
+        return statistics
 
 
 def document_frequencies(references: Sequence[Sequence[str]]) -> DocumentFrequencies:

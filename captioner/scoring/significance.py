@@ -3,7 +3,7 @@
 CIDEr's document frequencies stay fixed, and the seed is fixed, so a run can be repeated.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -15,8 +15,8 @@ RESAMPLES = 1000
 _BLOCK_CELLS = 200_000
 
 
-def intervals(system: Scores) -> dict[str, tuple[float, float]]:
-    """95% percentile bootstrap intervals. One picture has none."""
+def resampled(system: Scores) -> dict[str, Floats]:
+    """(resamples,) each score on bootstrap resamples, which are the same for every system."""
     rows = _side_by_side(system)
     size, random = len(rows), np.random.default_rng(0)
     if size < 2:
@@ -27,9 +27,26 @@ def intervals(system: Scores) -> dict[str, tuple[float, float]]:
         for row, draws in zip(weights, random.integers(size, size=(count, size)), strict=True):
             row[:] = np.bincount(draws, minlength=size)
         sums.append(weights @ rows)
+    return _scores(system, np.concatenate(sums))
+
+
+def intervals(system: Scores) -> dict[str, tuple[float, float]]:
+    """95% percentile bootstrap intervals. One picture has none."""
+    return percentiles(resampled(system))
+
+
+def percentiles(samples: Mapping[str, Floats]) -> dict[str, tuple[float, float]]:
     tail = RESAMPLES // 40
-    samples = {key: np.sort(x) for key, x in _scores(system, np.concatenate(sums)).items()}
-    return {key: (float(x[tail]), float(x[-tail - 1])) for key, x in samples.items()}
+    ordered = {key: np.sort(x) for key, x in samples.items()}
+    return {key: (float(x[tail]), float(x[-tail - 1])) for key, x in ordered.items()}
+
+
+def corrected(values: Sequence[float]) -> list[float]:
+    """Holm's correction: the chance of any false finding among these tests stays at the level."""
+    result, highest = list(values), 0.0
+    for rank, at in enumerate(sorted(range(len(values)), key=values.__getitem__)):
+        result[at] = highest = min(1.0, max(highest, (len(values) - rank) * values[at]))
+    return result
 
 
 def p_values(system: Scores, baseline: Scores) -> dict[str, float]:

@@ -11,6 +11,7 @@ from captioner.outputs.score_tables import score_table
 from captioner.scoring.coco_objects import Mention, mentions
 from captioner.scoring.instances import read_instances
 from captioner.scoring.report import Report, SystemReport, score_captions
+from captioner.scoring.significance import corrected
 from tests.scoring.oracle import captions_of_a_picture
 
 
@@ -31,11 +32,22 @@ def test_intervals_and_tests_agree_with_normal_theory():
     assert (high - low) / 2 == pytest.approx(1.96 * values.std() / 20, rel=0.1)
     assert all(low < first.scores[key] < high for key, (low, high) in first.intervals.items())
     assert set(same.p_values.values()) == {1}
-    assert set(shifted.p_values.values()) == {1 / 1001}
+    assert set(shifted.p_values.values()) == {3 / 1001}  # the least, times three systems
     gaps = alike.per_picture["CIDEr"] - values
     normal = np.random.default_rng(0).normal(0, gaps.std() / 20, 100_000)
     expected = np.mean(np.abs(normal) >= abs(gaps.mean()))
-    assert alike.p_values["CIDEr"] == pytest.approx(expected, abs=0.05)
+    assert alike.p_values["CIDEr"] == pytest.approx(min(1, 2 * expected), abs=0.1)
+    low, high = alike.difference_intervals["CIDEr"]
+    assert alike.differences["CIDEr"] == pytest.approx(gaps.mean())
+    assert (high - low) / 2 == pytest.approx(1.96 * gaps.std() / 20, rel=0.1)
+    assert set(same.difference_intervals.values()) == {(0, 0)}
+    assert f"{gaps.mean():+.4f} [{low:+.3f}, {high:+.3f}] p=" in score_table(report)
+    assert "| shifted - first | -0." in score_table(report, "markdown")
+
+
+def test_holms_correction():
+    assert corrected([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+    assert corrected([0.2]) == [0.2]
 
 
 @pytest.mark.parametrize(
@@ -107,4 +119,4 @@ def test_a_name_stays_text_in_every_table():
         r"a\textbar{}\textless{}b\textgreater{}\_\textbackslash{}x \% & 1.000 $\pm$ 0.100{*} \\"
         in score_table(report, "latex")
     )
-    assert "1.0000 [0.900, 1.100] p=0.010" in score_table(report)
+    assert "1.0000 [0.900, 1.100]" in score_table(report)

@@ -35,8 +35,10 @@ class WordMatcher:
 
     def __init__(self, candidates: Sentences, references: Sentences, wanted: Integers) -> None:
         self._ours, self._theirs = ours, theirs = candidates, references
-        occurrences = expand(theirs.occurrence_offsets, np.unique(wanted))[1]
-        their_terms = np.flatnonzero(np.bincount(theirs.terms[occurrences]))
+        is_wanted = np.bincount(wanted, minlength=len(theirs.lengths)) > 0
+        is_there = np.zeros(len(theirs.term_phrases), bool)
+        is_there[theirs.terms[np.repeat(is_wanted, np.diff(theirs.occurrence_offsets))]] = True
+        their_terms = np.flatnonzero(is_there)
         our_terms = np.arange(len(ours.term_phrases))
         modules = [
             *_word_relations(ours, theirs, their_terms[their_terms < len(theirs.word_hashes)]),
