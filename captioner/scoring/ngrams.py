@@ -18,6 +18,7 @@ Floats = NDArray[np.float64]
 Hashes = NDArray[np.uint64]
 
 LONGEST = 4
+_BLOCK = 20_000  # sentences counted at once, which bounds the working memory
 # Saved document frequencies and the paraphrase index depend on this and on `word_hashes`.
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -72,18 +73,6 @@ def find(table: Integers, values: Integers) -> tuple[Integers, Integers]:
     return found, places[found]
 
 
-def _hashed_ngrams(sentences: Sequence[Sequence[str]]) -> Iterable[tuple[Integers, Hashes]]:
-    """For each n in turn: where each n-gram starts among all the words, and its hash."""
-    lengths = lengths_of(sentences)
-    words = word_hashes(chain.from_iterable(sentences))
-    room = np.repeat(np.cumsum(lengths), lengths) - np.arange(len(words))
-    hashes = words
-    for n in range(1, LONGEST + 1):
-        starts = np.flatnonzero(room >= n)
-        yield starts, hashes[starts]
-        hashes = hashes[:-1] * MULTIPLIER + words[n:]
-
-
 @dataclass(frozen=True)
 class Counts:
     """A sparse sentences x n-grams matrix for one n, its entries ordered by row and column."""
@@ -103,23 +92,45 @@ class Ngrams:
 
     def __init__(self, sentences: Sequence[Sequence[str]]) -> None:
         self.lengths = lengths_of(sentences)
-        rows = np.arange(len(sentences) + 1)
-        sentence_of_word = np.repeat(rows[:-1], self.lengths)
-        self.orders: list[Counts] = []
-        for starts, hashes in _hashed_ngrams(sentences):
-            table, columns = np.unique(hashes, return_inverse=True)
-            width = max(1, len(table))
-            cells, counts = np.unique(
-                sentence_of_word[starts] * width + columns, return_counts=True
-            )
-            self.orders.append(
-                Counts(
-                    table,
-                    np.searchsorted(cells, rows * width),
-                    (cells % width).astype(np.int32),
-                    counts.astype(np.min_scalar_type(counts.max(initial=0))),
-                )
-            )
+        known = WordHashes()
+        firsts = range(0, max(1, len(sentences)), _BLOCK)
+        blocks = [list(_counted(sentences[at : at + _BLOCK], known)) for at in firsts]
+        self.orders = [_merged(parts) for parts in zip(*blocks, strict=True)]
+
+
+def _counted(sentences: Sequence[Sequence[str]], known: WordHashes) -> Iterable[Counts]:
+    """For each n in turn."""
+    lengths, rows = lengths_of(sentences), np.arange(len(sentences) + 1)
+    sentence_of_word = np.repeat(rows[:-1], lengths)
+    hashes = words = np.fromiter(map(known.__getitem__, chain.from_iterable(sentences)), np.uint64)
+    room = np.repeat(np.cumsum(lengths), lengths) - np.arange(len(words))
+    for n in range(1, LONGEST + 1):
+        starts = np.flatnonzero(room >= n)
+        table, columns = np.unique(hashes[starts], return_inverse=True)
+        width = max(1, len(table))
+        cells, counts = np.unique(sentence_of_word[starts] * width + columns, return_counts=True)
+        yield Counts(
+            table,
+            np.searchsorted(cells, rows * width),
+            (cells % width).astype(np.int32),
+            counts.astype(np.min_scalar_type(counts.max(initial=0))),
+        )
+        hashes = hashes[:-1] * MULTIPLIER + words[n:]
+
+
+def _merged(parts: Sequence[Counts]) -> Counts:
+    if len(parts) == 1:
+        return parts[0]
+    table = np.sort(np.concatenate([part.hashes for part in parts]))
+    table = np.append(table[:1], table[1:][table[1:] != table[:-1]])
+    return Counts(
+        table,
+        offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),
+        np.concatenate(
+            [np.searchsorted(table, x.hashes).astype(np.int32)[x.ngrams] for x in parts]
+        ),
+        np.concatenate([part.counts for part in parts]),
+    )
 
 
 class ReferenceNgrams(Ngrams):

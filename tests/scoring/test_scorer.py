@@ -1,9 +1,11 @@
 import math
+import random
 
 import pytest
 
 from captioner.errors import CaptionerError, UsageError
 from captioner.scoring.scorer import Scorer
+from tests.scoring.oracle import captions_of_a_picture
 
 
 def test_bleu_clips_counts_and_takes_the_shorter_of_two_closest_references():
@@ -43,3 +45,17 @@ def test_bad_input_is_explained(references, captions, message):
 def test_an_unknown_metric_is_wrong_use():
     with pytest.raises(UsageError, match="'blue'"):
         Scorer([["a"]], "cider,blue")
+
+
+def test_blocks_give_what_the_whole_gives(monkeypatch):
+    rng = random.Random(1)
+    sets = [captions_of_a_picture(rng, 4) for _ in range(30)]
+
+    def per_picture():
+        scores = Scorer([x[1:] for x in sets]).score([x[0] for x in sets])
+        return {key: values.tolist() for key, values in scores.per_picture.items()}
+
+    whole = per_picture()
+    for module in ("ngrams", "scorer", "meteor.sentences"):
+        monkeypatch.setattr(f"captioner.scoring.{module}._BLOCK", 7)
+    assert per_picture() == whole

@@ -45,7 +45,7 @@ class _Annotation(msgspec.Struct, gc=False):
 
 
 class _Document(msgspec.Struct):
-    images: list[_Image]
+    images: list[_Image] = []
     annotations: list[_Annotation] = []
 
     @property
@@ -62,9 +62,9 @@ def json_rows(text: str, reading: Reading) -> Iterable[Row]:
     else:
         if isinstance(document, list):
             return _list_rows(document, "item", reading)
-        if document.has_captions and not (document.annotations and _has_other_captions(text)):
+        if document.has_captions and not (document.annotations and _says_more(text, document)):
             reading.caption_fields["caption" if document.annotations else "sentences"] = None
-            reading.picture_fields["images"] = None
+            reading.picture_fields["images" if document.images else "image_id"] = None
             return _document_rows(document, reading)
     try:
         value = json.loads(text, object_pairs_hook=_without_doubles)
@@ -102,12 +102,14 @@ def sidecar_captions(text: str, reading: Reading) -> list[str]:
     return list(row[2])
 
 
-def _has_other_captions(text: str) -> bool:
-    """Whether COCO's annotations have a field that could be meant in place of `caption`."""
+def _says_more(text: str, document: _Document) -> bool:
+    """Whether the annotations have fields that matter beside those of COCO's own."""
     with suppress(ValueError):
         if start := _FIRST_ANNOTATION.search(text):
             keys = tuple(json.JSONDecoder().raw_decode(text, start.end())[0])
-            return [keys[at] for at in find_fields(keys).captions] != ["caption"]
+            fields = find_fields(keys)
+            is_usual = bool(document.images) or set(keys) <= {"id", "image_id", "caption"}
+            return not is_usual or [keys[at] for at in fields.captions] != ["caption"]
     return False
 
 

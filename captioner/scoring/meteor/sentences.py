@@ -57,7 +57,7 @@ class Sentences:
         function = np.array([word in source.function_words for word in numbers], bool)
         # (all words + 1,) the weight of all words before each.
         self.weight_before = offsets_of(
-            np.where(function, _FUNCTION_WEIGHT, _CONTENT_WEIGHT)[words]
+            np.where(function, _FUNCTION_WEIGHT, _CONTENT_WEIGHT).astype(np.int8)[words]
         ).astype(np.int32)
         self.weights = np.diff(self.weight_before[self.word_offsets])
 
