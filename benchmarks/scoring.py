@@ -6,6 +6,7 @@ import random
 import shutil
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from benchmarks.meter import CAPTIONER, run
@@ -39,6 +40,24 @@ def theirs(sets: list[list[str]]) -> tuple[float, float, dict[str, float]]:
     return cost.cpu_seconds, cost.megabytes, json.loads(cost.output.splitlines()[-1])["scores"]
 
 
+def reading(folder: Path) -> None:
+    """600,000 captions, as many as COCO has, in three formats."""
+    rows = [(at // 5, f"A dog runs over field number {at}.") for at in range(600_000)]
+    images = [{"id": at, "file_name": f"{at}.jpg"} for at in range(120_000)]
+    annotations = [{"image_id": at, "caption": text} for at, text in rows]
+    files = {
+        "coco.json": json.dumps({"images": images, "annotations": annotations}),
+        "lines.jsonl": "\n".join(map(json.dumps, annotations)),
+        "table.csv": "image,caption\n" + "".join(f"{at}.jpg,{text}\n" for at, text in rows),
+    }
+    print("\n| Reading 600,000 captions | CPU s |\n|---|---|")
+    for name, text in files.items():
+        (folder / name).write_text(text)
+        start = time.process_time()
+        read_annotations(folder / name)
+        print(f"| {name} | {time.process_time() - start:.2f} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--annotations", type=Path, help="real captions; default: generated ones")
@@ -59,6 +78,7 @@ def main() -> None:
         print(f"| captioner | 5,000 | {seconds:.2f} | {peak:.0f} | {comparison} |", flush=True)
         seconds, peak, _ = ours(caption_sets(annotations, 50_000), folder, runs=1)
         print(f"| captioner | 50,000 | {seconds:.2f} | {peak:.0f} | |")
+        reading(folder)
 
 
 if __name__ == "__main__":
