@@ -127,13 +127,15 @@ def score_captions(
 def _signature(scorer: Scorer, frequencies: DocumentFrequencies | None) -> str:
     """All that a score depends on. The hash does not depend on the order of the references."""
     texts = sorted("\t".join(sorted(map(" ".join, each))) for each in scorer.references)
-    digest = sha256("\n".join(texts).encode(errors="surrogatepass")).hexdigest()
+    digest = sha256()
+    for at, text in enumerate(texts):
+        digest.update(b"\n" * bool(at) + text.encode(errors="surrogatepass"))
     facts = {
         "captioner": __version__,
         "tokenizer": "ptb",
         "pictures": len(texts),
         "references": sum(map(len, scorer.references)),
-        "hash": digest[:8],
+        "hash": digest.hexdigest()[:8],
     }
     if "CIDEr" in scorer.keys:
         facts["df"] = frequencies.fingerprint() if frequencies else "references"

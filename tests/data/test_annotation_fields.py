@@ -115,8 +115,14 @@ LAYOUTS = {
     "tokens": {
         "images": [{"filename": "owl.png", "sentences": [{"tokens": x.split()} for x in TEXTS]}]
     },
+    "described": {
+        "name": "Owls",
+        "description": "A set.",
+        "rows": [{"pic": "owl.png", "text": TEXTS}],
+    },
+    "by name": {"owl.png": {"caption": TEXTS, "mask": "other.png"}},
     "pairs": [["owl.png", x] for x in TEXTS],
-    "JSON in a cell": 'filename,raw\nowl.png,"[""An owl."", ""A bird.""]"',
+    "JSON in a cell": 'filename,raw\nowl.png," [""An owl."", ""A bird.""] "',
     "Python in a cell": "filename,raw\nowl.png,\"['An owl.', 'A bird.']\"",
     "numpy in a cell": "filename,raw\nowl.png,\"['An owl.'\n 'A bird.']\"",
     "colons": "owl.png : An owl.\nowl.png:A bird.",

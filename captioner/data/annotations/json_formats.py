@@ -209,9 +209,9 @@ def _is_one_record(value: dict[str, Any], reading: Reading) -> bool:
     picture = list(value.values())[at]
     if isinstance(picture, list | dict):
         return "messages" in value or "conversations" in value
-    return not any(_is_records(value.get(key) or None) for key in ("images", "data")) and bool(
-        fields.captions or "en" in value or dig(value, reading.caption_key or ".")
-    )
+    if any(_names_pictures(items, reading) for items in value.values()):
+        return False  # its own name and description are those of the whole set
+    return bool(fields.captions or dig(value, reading.caption_key or "."))
 
 
 def _lists_of_records(value: dict[str, Any], reading: Reading) -> list[str]:
@@ -223,23 +223,25 @@ def _lists_of_records(value: dict[str, Any], reading: Reading) -> list[str]:
         return known
     if len(value) > 100:
         return []
-    return [
-        key
-        for key, items in value.items()
-        if items and _is_records(items) and picture_of(key) == (key, None)
-        if dig(items[0], reading.image_key or ".")
-        or picture_position(list(items[0].values())) is not None
-    ]
+    return [x for x in value if picture_of(x) == (x, None) and _names_pictures(value[x], reading)]
+
+
+def _names_pictures(items: Any, reading: Reading) -> bool:
+    if not (items and _is_records(items)):
+        return False
+    has_key = bool(dig(items[0], reading.image_key or "."))
+    return has_key or picture_position(list(items[0].values())) is not None
 
 
 def _keyed_rows(value: dict[str, Any], reading: Reading) -> Iterator[Row]:
-    """Captions by picture. The key is only a row's number if its record names a file."""
+    """Captions by picture. Under a number, a record may name its file too."""
     sample = [x[0] if isinstance(x, list) and x else x for x in value.values()]
     records = Records(reading, sample)
     for key, captions in value.items():
         id_, name, texts, split = records.row(captions, key)
-        if name is None and not (reading.image_key and id_ is not None):
-            id_, name = picture_of(key)
+        if not (reading.image_key and (name or id_ is not None)):
+            own, (id_, name) = name, picture_of(key)
+            name = own if isinstance(id_, int) else name
         yield id_, name, texts, split
 
 

@@ -21,7 +21,7 @@ STARTS_WITH_NAME = re.compile(
 )
 _STARTS_WITH_ID = re.compile(r'[ "]*+(?=[^\s,;|]*\d)[^\s,;|"]+"? *([\t,;|])')
 # Such as 1000268201_693b08cb0e, and unlike the "1950s" or "3-year-old" that a caption starts with.
-_STARTS_WITH_LONG_ID = re.compile(r" *((?=(?:[A-Za-z_-]*\d){3})(?!\d{4}s )[\w#-]{5,}):? ")
+_STARTS_WITH_LONG_ID = re.compile(r" *((?=(?:[A-Za-z_-]*\d){3})(?!\d{4}s )[\w#-]{5,}):?\s")
 # Where there is no separator but a space, a colon or a dash.
 NAME_AND_CAPTION = re.compile(
     rf"\s*(\S*?(?:{_SUFFIX})(?:\.\d)?(?:#\d+)?(?=[\s:])|[^\s:]+)\s*(?::|[-=–]>?(?=\s))?(.*)", re.I

@@ -114,7 +114,7 @@ def _row(values: list[str], fields: Fields) -> Row:
         raise FormatError("the caption has no picture")
     captions = [unprotect(values[at]) for at in fields.captions]
     if len(captions) == 1:
-        if captions[0].endswith(("]", ")")):
+        if captions[0].endswith(("]", ")", " ")):
             captions = listed_captions(captions[0])
     else:  # a picture need not fill every caption column
         captions = list(filter(None, captions)) or [""]

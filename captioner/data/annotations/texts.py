@@ -16,7 +16,7 @@ _MARKER = re.compile(
 
 def listed_captions(text: str) -> list[str]:
     """The captions of a list as JSON, Python or numpy prints it. Any other text is one caption."""
-    if text.endswith(("]", ")")) and _LIST.fullmatch(text):
+    if _LIST.fullmatch(text.strip()):
         with suppress(ValueError, SyntaxError):
             return [_string(item) for item in re.findall(_STRING, text)]
     return [text]
