@@ -63,7 +63,7 @@ class Sidecars:
             stem = name.rpartition(".")[0]
             captions: tuple[str, ...] = ()
             places = [(base, suffix) for suffix in suffixes for base in (name, stem)]
-            for base, suffix in [*places, (name, ".xmp")]:
+            for base, suffix in [*places, (name, ".xmp"), (stem, ".xmp")]:
                 if not (sidecar := _actual_name(listing, base, suffix, sharing)):
                     continue
                 path = listing.path / sidecar
@@ -91,10 +91,10 @@ class Sidecars:
         if isinstance(path, Path) and not path.is_file():
             raise OSError("not a regular file")
         if suffix == ".xmp":
-            from captioner.data.xmp import XmpError, read_packet
+            from captioner.data.xmp import Packet, XmpError
 
             try:
-                texts = read_packet(path.read_bytes())
+                texts = Packet(path.read_bytes()).texts
             except XmpError as error:
                 raise FormatError(str(error)) from error
             return [texts.description or texts.alt_text]
