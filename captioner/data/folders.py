@@ -57,7 +57,6 @@ _DEVELOPED = _suffixes("jpg jpeg heic heif hif")  # what a camera writes beside 
 class Scan:
     pictures: list[str] = field(default_factory=list)  # as text: a third of a Path's memory
     unsupported: Counter[str] = field(default_factory=Counter)  # by suffix, such as ".cr2"
-    raw_twins: dict[str, str] = field(default_factory=dict)  # by the JPEG that stands for each
     problems: list[str] = field(default_factory=list)  # paths that are absent or cannot be listed
 
 
@@ -161,14 +160,14 @@ def _keep_photos(scan: Scan) -> None:
         return
     pictures = list(zip(scan.pictures, suffixes, strict=True))
     stems = [path.removesuffix(path[-len(suffix) :]).lower() for path, suffix in pictures]
-    developed = {stem: x[0] for stem, x in zip(stems, pictures, strict=True) if x[1] in _DEVELOPED}
+    developed = {stem for stem, x in zip(stems, pictures, strict=True) if x[1] in _DEVELOPED}
     known = set(stems)
     scan.pictures.clear()
     masks = []
     for (path, suffix), stem in zip(pictures, stems, strict=True):
         if suffix in RAW_SUFFIXES and stem in developed:
-            scan.raw_twins[developed[stem]] = path
-        elif suffix in lacking:
+            continue
+        if suffix in lacking:
             scan.unsupported[suffix] += 1
         elif (mask := _MASK.fullmatch(path)) and (mask[2] or mask[1].lower() in known):
             masks.append(path)

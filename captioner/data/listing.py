@@ -18,7 +18,7 @@ from captioner.data.archives import (
     open_archive,
 )
 from captioner.data.archives import PictureFile as PictureFile
-from captioner.data.picture_ids import is_picture_name
+from captioner.data.picture_ids import is_picture_name, is_raw_name
 
 logger = logging.getLogger(__name__)
 
@@ -75,7 +75,11 @@ class Listing:
     def loose(self) -> dict[str, str]:
         """The names in any letter case, and pictures without their extension, where unambiguous."""
         pairs = [(loose_key(name), name) for name in self.names]
-        pairs += [(key.rpartition(".")[0], name) for key, name in pairs if is_picture_name(name)]
+        stems = [(key.rpartition(".")[0], name) for key, name in pairs if is_picture_name(name)]
+        developed = {key for key, name in stems if not is_raw_name(name)}  # these stand for a RAW
+        pairs += [
+            (key, name) for key, name in stems if not (is_raw_name(name) and key in developed)
+        ]
         counts = Counter(key for key, _ in pairs)
         return {key: name for key, name in pairs if counts[key] == 1}
 

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote
 
-from captioner.data.folders import PICTURE_SUFFIXES
+from captioner.data.folders import PICTURE_SUFFIXES, RAW_SUFFIXES
 
 # 2014: COCO_val2014_000000000139.jpg. 2017: 000000000139.jpg. The leading zeros keep a camera's
 # time stamp, such as 202401311200.jpg, from passing as an id.
@@ -21,6 +21,10 @@ def coco_id(file_name: str) -> int | None:
     """The id in one of COCO's own file names, which may have folders before it."""
     match = _COCO_NAME.search(file_name)
     return int(match[1]) if match else None
+
+
+def is_raw_name(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in RAW_SUFFIXES
 
 
 def is_picture_name(text: str) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from captioner.data.listing import loose_key
-from captioner.data.picture_ids import is_picture_name
+from captioner.data.picture_ids import is_picture_name, is_raw_name
 
 
 def stem(name: str) -> str:
@@ -52,7 +52,9 @@ class SidecarFolder:
     def twins(self, picture: str) -> Sequence[str]:
         """The XMP sidecars of files with the same stem, such as a.CR2.xmp for a.jpg."""
         found = self._by_first_stem.get(stem(picture), ())
-        return [name for name in found if not is_picture_name(stem(name))]
+        return [
+            name for name in found if is_raw_name(stem(name)) or not is_picture_name(stem(name))
+        ]
 
     @cached_property
     def _sharing(self) -> dict[str, list[str]]:

@@ -105,7 +105,7 @@ def test_names_without_an_extension_never_become_text_alone(tmp_path, text):
     with pytest.raises(CaptionerError, match="2 of 2 pictures are missing"):
         load_dataset(path)
     assert [example.picture for example in load_dataset(path, image_key="none")] == [None, None]
-    touch(tmp_path, "310_a.png", "311_b.jpg")
+    touch(tmp_path, "310_a.png", "311_b.jpg", "311_b.nef")
     assert found(path) == found(str(path), images=str(tmp_path)) == ["310_a.png", "311_b.jpg"]
 
 

@@ -114,4 +114,3 @@ def test_a_raw_file_and_its_jpeg_are_one_photo():
     pytest.importorskip("rawpy")
     touch("a.NEF", "a.jpg", "b.nef", "other/a.nef")
     assert found(".") == ["a.jpg", "b.nef", "other/a.nef"]
-    assert scan_pictures(["."]).raw_twins == {"a.jpg": "a.NEF"}
