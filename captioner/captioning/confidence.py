@@ -1,7 +1,8 @@
 """How far to trust a caption.
 
 A decoder can be sure of its words on a picture unlike any that it has seen. So their mean
-probability is multiplied by how familiar the picture is.
+probability is multiplied by the belief in what they name or, for a model without concepts, by how
+familiar the picture is.
 """
 
 import math
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from captioner.arrays import Floats
 from captioner.captioning.search import Sentence
+from captioner.runtime.graphs import matrix_product
 
 _PROTOTYPES, _PICTURES_EACH, _ROUNDS = 256, 8, 8
 _FLAT = 2.0  # a picture whose steps in brightness vary by less than this, of 255, is all but blank
@@ -32,16 +34,19 @@ def find_prototypes(pooled: Floats) -> Floats:
     return prototypes
 
 
-def familiarities(
-    pixels: Sequence[NDArray[np.uint8]], pooled: Floats, prototypes: Floats | None
-) -> list[float]:
-    """From 0 to 1 for each picture: its cosine with the nearest prototype, and 0 if it is blank."""
+def details(pixels: Sequence[NDArray[np.uint8]]) -> list[float]:
+    """For each picture 1, or less if it is all but blank."""
     coarse = np.array([picture[::4, ::4] for picture in pixels]).mean(-1)  # [pictures, y, x]
-    detail = np.maximum(*(np.diff(coarse, axis=axis).std((1, 2)) for axis in (1, 2))) / _FLAT
-    nearness = 1.0
-    if prototypes is not None:  # einsum, since a matrix product would start threads of its own
-        nearness = np.einsum("pg,kg->pk", _unit(pooled), prototypes).max(1)
-    return [float(value) for value in np.clip(nearness, 0, 1) * detail.clip(max=1)]
+    steps = np.maximum(*(np.diff(coarse, axis=axis).std((1, 2)) for axis in (1, 2)))
+    return [min(1.0, float(x) / _FLAT) for x in steps]
+
+
+def familiarities(pooled: Floats, prototypes: Floats | None) -> Floats:
+    """From 0 to 1 for each picture: its cosine with the nearest prototype."""
+    if prototypes is None:
+        return np.ones(len(pooled), np.float32)
+    nearest: Floats = matrix_product(prototypes, _unit(pooled).T).max(0).clip(0, 1)
+    return nearest
 
 
 def _unit(vectors: Floats) -> Floats:

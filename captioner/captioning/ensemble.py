@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from captioner.arrays import Floats, Ints, to_numpy
+from captioner.data.model_file import ModelFile
 from captioner.data.vocabulary import UNKNOWN, Vocabulary
-from captioner.runtime.decoder import Steps
+from captioner.runtime.decoder import DecoderRunner, Steps
+from captioner.runtime.encoder import Features
 
 
 def translation(source: Vocabulary, target: Vocabulary) -> Ints:
@@ -14,8 +16,19 @@ def translation(source: Vocabulary, target: Vocabulary) -> Ints:
     return np.array([target.numbers.get(word, UNKNOWN) for word in source.words])
 
 
-def together(members: Sequence[Steps], translations: Sequence[Ints]) -> Steps:
-    return EnsembleSteps(members, translations) if members[1:] else members[0]
+class Ensemble:
+    """The decoders of one model or of several."""
+
+    def __init__(self, models: Sequence[ModelFile], decoders: Sequence[DecoderRunner]) -> None:
+        self.decoders = decoders
+        self._translations = [translation(models[0].vocabulary, x.vocabulary) for x in models[1:]]
+
+    def begin(self, features: Sequence[Features], rows: Ints, cues: Floats | None) -> Steps:
+        """For some `rows` of each model's `features`."""
+        members = [d.begin(x.of(rows), cues) for d, x in zip(self.decoders, features, strict=True)]
+        if not self._translations:
+            return members[0]
+        return EnsembleSteps(members, [np.arange(len(self._translations[0])), *self._translations])
 
 
 class EnsembleSteps:

@@ -1,21 +1,24 @@
 """Where a model looks for each word of a sentence, and how much."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from captioner.arrays import Floats
+from captioner.captioning.confidence import details
+from captioner.captioning.describer import Describer
+from captioner.captioning.ensemble import Ensemble
 from captioner.captioning.options import CaptionOptions
-from captioner.captioning.teacher_forcing import follow, gaze, require_attention
-from captioner.captioning.writer import Writer
+from captioner.captioning.teacher_forcing import gaze, require_attention, retrace
 from captioner.data.model_file import ModelFile, ModelSource
 from captioner.data.pictures import PictureSource, load_picture, load_pixels
 from captioner.data.tokenizer import cased_tokens
 from captioner.data.vocabulary import UNKNOWN, Vocabulary
 from captioner.errors import UsageError
+from captioner.files import AnyPath
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.options import Device, Precision, RuntimeOptions
@@ -45,45 +48,46 @@ class Explanation:
 
 
 def explain(
-    picture: PictureSource | str,
+    picture: PictureSource,
     text: str | None = None,
     *,
     model: ModelSource = "default",
     beam_size: int = 3,
     device: Device = "auto",
     precision: Precision = "auto",
-    encoder_folder: Path | None = None,
+    encoder_folder: AnyPath | None = None,
 ) -> Explanation:
     """Explain `text`, or else the caption that the model writes for the picture."""
     if text is not None and not 1 <= (count := len(cased_tokens(text))) <= MAX_WORDS:
         raise UsageError(f"The text must have from 1 to {MAX_WORDS} words, not {count}.")
     model = ModelFile.load(model)
-    writer = Writer(model, CaptionOptions(beam_size=beam_size))
-    source = Path(picture) if isinstance(picture, str) else picture
-    pixels = load_pixels(source, model.header.encoder.size)
+    describer = Describer(model, CaptionOptions(beam_size=beam_size))
+    pixels = load_pixels(picture, model.header.encoder.size)
     runtime = RuntimeOptions(device, precision, encoder_folder)
     chosen = runtime.choose_device(1)
     decoder = DecoderRunner.of_file(model, chosen)
     require_attention(model, decoder)
     encoder = EncoderRunner.of_file(model, chosen, runtime)
     features = encoder.project(encoder.raw([pixels]), model.projection)
+    subject = None
     if text is None:
-        [[best]] = writer.write(decoder.begin(features), [pixels.data])
-        text = writer.text(best)
+        begin = partial(Ensemble([model], [decoder]).begin, [features])
+        [(caption, subject)] = describer.describe(begin, features.pooled, [b""], details([pixels]))
+        text = caption.text
 
-    numbers = model.vocabulary.encode(text)
-    [[trace]] = follow(decoder.begin(features), [[numbers]])
+    lead = describer.lead(text, subject)
+    [trace] = retrace(decoder, features, [lead])
     maps, grounding = gaze(trace)
     words = tuple(
         ExplainedWord(
             word=Vocabulary().decode([], after=token),  # "(" for the tokenizer's "-LRB-"
-            is_known=numbers[place] != UNKNOWN,
+            is_known=lead.words[lead.places[place]] != UNKNOWN,
             probability=float(np.exp(trace.log_probs[place])),
             grounding=None if grounding is None else float(grounding[place]),
             attention=maps[place],
         )
         for place, token in enumerate(cased_tokens(text))
     )
-    image = load_picture(source, at_least=_SHOWN_SIDE).image
+    image = load_picture(picture, at_least=_SHOWN_SIDE).image
     image.thumbnail((_SHOWN_SIDE, _SHOWN_SIDE))
     return Explanation(text, words, image)

@@ -7,6 +7,7 @@ from captioner.errors import UsageError
 
 MAX_BEAM_SIZE = 200
 MAX_LENGTH = 300
+MAX_KEYWORDS = 100
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class CaptionOptions:
             "length penalty": (self.length_penalty, -10, 10),
             "maximum length": (self.max_length, 1, MAX_LENGTH),
             "temperature": (self.temperature, 0.01, 100),
+            "number of keywords": (self.keywords, 0, MAX_KEYWORDS),
+            "length of the name to mention": (len(self.mention), 0, 200),
             "seed": (self.seed, 0, math.inf),
             "number of words in the beginning": (len(self.beginning.split()), 0, MAX_LENGTH),
         }

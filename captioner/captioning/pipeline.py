@@ -1,35 +1,24 @@
 """From pictures to captions."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
-from numpy.typing import NDArray
-
-from captioner.captioning.confidence import confidence, familiarities
-from captioner.captioning.ensemble import together, translation
+from captioner.captioning.confidence import details
+from captioner.captioning.describer import Caption as Caption
+from captioner.captioning.describer import Describer
+from captioner.captioning.ensemble import Ensemble
 from captioner.captioning.options import CaptionOptions
-from captioner.captioning.writer import Writer
 from captioner.data.model_file import ModelFile, ModelSource
 from captioner.data.picture_sources import picture_list
 from captioner.data.pictures import PictureError, PictureSource
 from captioner.errors import UsageError
-from captioner.features.stream import map_pictures
+from captioner.features.stream import Pixels, map_pictures
 from captioner.files import AnyPath
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.options import Device, Precision, RuntimeOptions
 
 _DEFAULTS = CaptionOptions()
-
-
-@dataclass(frozen=True)
-class Caption:
-    text: str
-    confidence: float  # from 0 to 1
-    alternatives: tuple["Caption", ...] = ()  # the rest of the n best
-    kind: str | None = None  # of picture, such as "photo"; None from a model without concepts
-    keywords: tuple[str, ...] = ()  # best first
 
 
 class Captioner:
@@ -65,9 +54,9 @@ class Captioner:
         device = self._runtime.choose_device(len(sources))
         if device not in self._engines:
             self._engines[device] = _Engine(self.models, device, self._runtime)
-        engine, writer = self._engines[device], Writer(self.models[0], options)
+        engine, describer = self._engines[device], Describer(self.models[0], options)
         size = self.models[0].header.encoder.size
-        return map_pictures(lambda pixels: engine.caption(pixels, writer), sources, size, device)
+        return map_pictures(lambda pixels: engine.caption(pixels, describer), sources, size, device)
 
 
 class _Engine:
@@ -80,17 +69,11 @@ class _Engine:
             encoder = EncoderRunner.of_file(model, device, runtime)
             self._encoders.setdefault(encoder.key, encoder)
             self._members.append((model, encoder.key))
-        self._decoders = [DecoderRunner.of_file(model, device) for model in models]
-        self._translations = [translation(models[0].vocabulary, m.vocabulary) for m in models]
-        self._prototypes = models[0].part("familiar").get("prototypes")
+        self._ensemble = Ensemble(models, [DecoderRunner.of_file(x, device) for x in models])
 
-    def caption(self, pixels: list[NDArray[np.uint8]], writer: Writer) -> Iterator[Caption]:
+    def caption(self, pixels: Pixels, describer: Describer) -> list[Caption]:
         raw = {key: encoder.raw(pixels) for key, encoder in self._encoders.items()}
         features = [self._encoders[key].project(raw[key], m.projection) for m, key in self._members]
-        members = [d.begin(f) for d, f in zip(self._decoders, features, strict=True)]
-        steps = together(members, self._translations)
-        written = writer.write(steps, [picture.data for picture in pixels])
-        known = familiarities(pixels, features[0].pooled, self._prototypes)
-        for sentences, familiarity in zip(written, known, strict=True):
-            best, *rest = (Caption(writer.text(s), confidence(s, familiarity)) for s in sentences)
-            yield Caption(best.text, best.confidence, tuple(rest))
+        begin, identities = partial(self._ensemble.begin, features), [x.data for x in pixels]
+        described = describer.describe(begin, features[0].pooled, identities, details(pixels))
+        return [caption for caption, _ in described]

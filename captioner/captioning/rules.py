@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from captioner.arrays import Floats, Ints
+from captioner.data.english import plural
 from captioner.data.model_file import Habits
 from captioner.data.vocabulary import END, UNKNOWN, Vocabulary
 
@@ -31,7 +32,9 @@ class Rules:
         def flags(phrases: list[list[int]]) -> np.typing.NDArray[np.bool_]:
             return np.isin(np.arange(self._size), [p[0] for p in phrases if len(p) == 1])
 
-        bans = [[UNKNOWN], *map(vocabulary.encode, banned)]
+        self._things = vocabulary.singulars
+        spellings = [x for text in banned for x in (text, plural(text))]
+        bans = [[UNKNOWN], *map(vocabulary.encode, spellings)]
         self._banned_words = flags(bans)
         self._banned_phrases = [p for p in bans if len(p) > 1 and UNKNOWN not in p]
         self._dangling = flags(phrases(habits.dangling))
@@ -61,7 +64,8 @@ class Rules:
             faulty |= ends & self._dangling[previous]
             if not self._allow_repeats:
                 same = words[..., None] == history[:, :, None]  # [P, K, N, T]
-                faulty |= same.any(-1) & self._once_only[words]
+                alike = self._things[words][..., None] == self._things[history][:, :, None]
+                faulty |= alike.any(-1) & self._once_only[words]
                 pair_again = (same[..., 1:] & (history[..., :-1] == previous)[:, :, None]).any(-1)
                 pair_again |= (words == previous) & ~ends
                 if self._repeatable_pairs:

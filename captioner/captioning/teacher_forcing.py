@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from captioner.arrays import Floats, to_numpy
+from captioner.captioning.describer import Lead
 from captioner.data.model_file import ModelFile
 from captioner.data.vocabulary import END
 from captioner.errors import CaptionerError
@@ -59,6 +60,16 @@ def follow(steps: DecoderSteps, sentences: Sequence[Sequence[Sequence[int]]]) ->
         return Trace(log_probs[row, column, :end], attention[row, column, :end])
 
     return [[trace(row, k) for k in np.argsort(order)] for row, order in enumerate(orders)]
+
+
+def retrace(decoder: DecoderRunner, features: Features, leads: Sequence[Lead]) -> list[Trace]:
+    """A trace of one text for each picture, with a row for each of the text's own tokens."""
+    steps = decoder.begin(features, np.stack([lead.cue for lead in leads]))
+    traces = follow(steps, [[lead.words] for lead in leads])
+    return [
+        Trace._make(rows[[*lead.places, -1]] for rows in trace)
+        for [trace], lead in zip(traces, leads, strict=True)
+    ]
 
 
 def gaze(trace: Trace) -> Gaze:

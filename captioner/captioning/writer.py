@@ -8,6 +8,7 @@ import numpy as np
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.rules import Rules
 from captioner.captioning.search import Sentence, beam_search, sample
+from captioner.captioning.subjects import Subject
 from captioner.data.model_file import ModelFile
 from captioner.runtime.decoder import Steps
 
@@ -51,6 +52,7 @@ class Writer:
             beginning=self._beginning,
         )
 
-    def text(self, sentence: Sentence) -> str:
-        words = self._vocabulary.decode(sentence.words, after=self._options.beginning.strip())
-        return self._options.styled(words)
+    def text(self, sentence: Sentence, subject: Subject | None = None) -> str:
+        words = subject.spelt(sentence.words, self._vocabulary) if subject else sentence.words
+        text = self._vocabulary.decode(words, after=self._options.beginning.strip())
+        return self._options.styled(text)

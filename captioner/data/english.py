@@ -15,6 +15,20 @@ _DANGLING = """
 """
 # A sentence that stops on one of these has trailed off.
 DANGLING_WORDS = frozenset(_DANGLING.split())
+DETERMINERS = frozenset(
+    ["a", "an", "the", "one", "this", "its", "his", "her", "their", "my", "our"]
+)
+
+# Words about origin, belief, health, build or sex, which no picture shows or no caption needs.
+_UNSAID = """
+    african amish arab asian asians caucasian chinese ethnic geisha hispanic indian indians japanese
+    jewish korean latino mexican monk monks muslim native nun oriental religious vietnamese whites
+    autism blind chubby disabled fat handicap handicapped homeless obese overweight poor pregnant
+    retarded sick skinny emo gang gay hipster hipsters nerd ugly
+    ass booty bra breast breasts butt butts cock feces fuck fucking lingerie naked nude panties pee
+    scantily sex sexy shit spooning topless urinating
+"""
+UNSAID_WORDS = frozenset(_UNSAID.split())
 
 _VOWEL_SOUND = re.compile(
     r"""
@@ -43,3 +57,38 @@ def uses_articles(sentences: Iterable[Sequence[str]]) -> bool | None:
                 right += is_vowel and word == "an"
                 wrong += is_vowel != (word == "an")
     return right > wrong if right + wrong >= 3 else None
+
+
+_IRREGULAR = {
+    **{x: x for x in ("sheep", "deer", "moose", "bison", "elk", "reindeer", "salmon", "trout")},
+    **{x: x for x in ("carp", "koi", "shrimp", "squid", "grouse", "bass")},
+    **{x: f"{x}es" for x in ("tomato", "potato", "volcano", "mosquito", "domino", "superhero")},
+    **{x: f"{x}s" for x in ("monarch", "human", "ottoman", "doberman", "german", "roman")},
+    "person": "people",
+    "child": "children",
+    "mouse": "mice",
+    "woodlouse": "woodlice",
+    "goose": "geese",
+    "foot": "feet",
+    "tooth": "teeth",
+    "ox": "oxen",
+    "cactus": "cacti",
+}
+_VES = ("knife", "wife", "leaf", "loaf", "scarf", "lf")
+
+
+def plural(name: str) -> str:
+    """Of a noun, which may have several words: "tree frogs", "suits of armor"."""
+    head, of, rest = name.partition(" of ")
+    lead, space, noun = head.rpartition(" ")
+    if noun.lower() in _IRREGULAR:
+        noun = noun[0] + _IRREGULAR[noun.lower()][1:]
+    elif noun.endswith("man"):
+        noun = noun[:-2] + "en"
+    elif noun.endswith(_VES):
+        noun = noun.rstrip("e")[:-1] + "ves"
+    elif noun.endswith("y") and noun[-2:-1] not in "aeiou":
+        noun = noun[:-1] + "ies"
+    elif not noun.endswith("fish"):
+        noun += "es" if noun.endswith(("s", "x", "z", "ch", "sh")) else "s"
+    return f"{lead}{space}{noun}{of}{rest}"

@@ -13,12 +13,13 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
+from captioner.data.concepts import Concept
 from captioner.data.encoders import EncoderSpec
 from captioner.data.vocabulary import Vocabulary
 from captioner.errors import CaptionerError
 from captioner.files import WEIGHTS, AnyPath, write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHIPPED = {
     name: WEIGHTS / f"{name}.safetensors"
     for name in ("default", "large", "search", "locate", "align")
@@ -54,6 +55,10 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     words: tuple[str, ...]
     habits: Habits
     length_penalty: float = 0.0
+    concepts: tuple[Concept, ...] = ()
+    described_kinds: tuple[str, ...] = (
+        "photo",
+    )  # the kinds of picture that its decoder has learnt
     series: str = ""  # the name under which it shipped, which its successors keep
 
 
@@ -78,7 +83,7 @@ class _Version(msgspec.Struct):
 
 @dataclass(frozen=True, eq=False)
 class ModelFile:
-    """Tensors are named `network.*`, `projection.*`, `familiar.*` and, if tuned, `encoder.*`."""
+    """Tensors are named `network.*`, `projection.*`, `concepts.*`, `familiar.*` and `encoder.*`."""
 
     header: Header
     tensors: Mapping[str, NDArray[Any]]
@@ -127,7 +132,17 @@ class ModelFile:
 
         `borrow_from` names a shipped model, with which this one will ship and share its tensors.
         """
-        halved = () if exact else ("network.", "familiar.", "projection.grid_basis")
+        halved = (
+            ()
+            if exact
+            else (
+                "network.",
+                "familiar.",
+                "concepts.weight",
+                "concepts.cues",
+                "projection.grid_basis",
+            )
+        )
         tensors = {
             name: np.array(value, np.float16 if name.startswith(halved) else None, order="C")
             for name, value in self.tensors.items()

@@ -3,8 +3,12 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
-from captioner.data.english import fix_articles
+import numpy as np
+
+from captioner.arrays import Ints
+from captioner.data.english import DANGLING_WORDS, fix_articles, plural
 from captioner.data.tokenizer import cased_tokens, tokenize
 
 END = 0  # also what a sentence starts from, and what pads it
@@ -33,6 +37,15 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.words)
 
+    @cached_property
+    def singulars(self) -> Ints:
+        """Each word's number or, for an English plural, that of its singular."""
+        singulars = np.arange(len(self))
+        for word, number in self.numbers.items() if self.one_article else ():
+            if len(word) > 2 and word not in DANGLING_WORDS:
+                singulars[self.numbers.get(plural(word), number)] = singulars[number]
+        return singulars
+
     def grown(self, captions: Iterable[str], min_count: int, *, one_article: bool) -> "Vocabulary":
         """This vocabulary, followed by the new words that occur `min_count` times or more."""
         counts: Counter[str] = Counter()
@@ -56,9 +69,11 @@ class Vocabulary:
     def encode(self, text: str) -> list[int]:
         return [self.numbers.get(token, UNKNOWN) for token in tokenize(text)]
 
-    def decode(self, numbers: Iterable[int], after: str = "") -> str:
+    def decode(self, numbers: Iterable[int | str], after: str = "") -> str:
         """The words as running text that goes on from `after`, with no capital or stop added."""
-        text = " ".join([after, *(self._printed[number] for number in numbers)]).strip()
+        text = " ".join(
+            [after, *(x if isinstance(x, str) else self._printed[x] for x in numbers)]
+        ).strip()
         text = fix_articles(text) if self.one_article else text
         text = _BRACKET.sub(lambda match: _BRACKETS[match[0].lower()], text)
         return _SPACE_TO_CLOSE.sub("", text).replace("\N{NO-BREAK SPACE}", " ")

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from captioner.arrays import Floats
-from captioner.captioning.ensemble import together, translation
+from captioner.captioning.describer import Describer, Description
+from captioner.captioning.ensemble import Ensemble
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.teacher_forcing import follow
-from captioner.captioning.writer import Writer
 from captioner.data.annotations import Entry
 from captioner.data.model_file import ModelFile
 from captioner.data.picture_ids import coco_id
@@ -44,18 +45,19 @@ class Decoding:
         self._models, self._split = models, split
         self.decoders = [DecoderRunner.of_file(model, split.device) for model in models]
 
-    def write(self, options: CaptionOptions) -> list[str]:
-        models, split = self._models, self._split
-        writer = Writer(models[0], options)
-        translations = [translation(models[0].vocabulary, model.vocabulary) for model in models]
+    def describe(self, options: CaptionOptions) -> list[Description]:
+        split, describer = self._split, Describer(self._models[0], options)
+        ensemble = Ensemble(self._models, self.decoders)
 
-        def work(rows: Sequence[int]) -> list[str]:
-            members = [d.begin(split.features(rows, m)) for m, d in enumerate(self.decoders)]
-            steps = together(members, translations)
-            written = writer.write(steps, [split.examples[row].key for row in rows])
-            return [writer.text(sentences[0]) for sentences in written]
+        def work(rows: Sequence[int]) -> list[Description]:
+            features = [split.features(rows, member) for member in range(len(self._models))]
+            keys = [split.examples[row].key for row in rows]
+            return describer.describe(partial(ensemble.begin, features), features[0].pooled, keys)
 
         return split.map(work, "Captioning")
+
+    def write(self, options: CaptionOptions) -> list[str]:
+        return [caption.text for caption, _ in self.describe(options)]
 
     def perplexity(self) -> float:
         """Of the references, for each word and each end. An ensemble takes its members' mean."""

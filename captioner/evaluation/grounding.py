@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from captioner.captioning.teacher_forcing import Gaze, follow, gaze, require_attention
+from captioner.captioning.describer import Describer
+from captioner.captioning.teacher_forcing import Gaze, gaze, require_attention, retrace
 from captioner.data.english import DANGLING_WORDS
 from captioner.data.tokenizer import tokenize
 from captioner.errors import UsageError
@@ -34,12 +35,12 @@ def evaluate_grounding(job: Job) -> Evaluation:
     split = job.load_split()
     objects = None if instances is None else objects_of(split.entries, instances)
     decoding = Decoding(job.models, split)
-    captions = decoding.write(job.options)
+    described, describer = decoding.describe(job.options), Describer(model, job.options)
+    captions = [caption.text for caption, _ in described]
 
     def look(rows: Sequence[int]) -> list[Gaze]:
-        sentences = [[model.vocabulary.encode(captions[row])] for row in rows]
-        steps = decoding.decoders[0].begin(split.features(rows))
-        return [gaze(trace) for [trace] in follow(steps, sentences)]
+        leads = [describer.lead(captions[row], described[row].subject) for row in rows]
+        return list(map(gaze, retrace(decoding.decoders[0], split.features(rows), leads)))
 
     sentences, gazes = list(map(tokenize, captions)), split.map(look, "Following the attention")
     scores, words = _by_word(sentences, gazes) if has_sentinel else ({}, [])

@@ -1,7 +1,5 @@
 """Knowing When to Look (Lu, Xiong, Parikh and Socher, 2017). Shapes are named in decoder.py."""
 
-from typing import ClassVar
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -22,7 +20,7 @@ class Adaptive(Decoder):
 
     needs_grid = False
     has_two_views = True
-    has_sentinel: ClassVar[bool] = True
+    has_sentinel = True
 
     def __init__(self, settings: DecoderSettings) -> None:
         super().__init__(settings)
@@ -46,18 +44,26 @@ class Adaptive(Decoder):
         self.likeness = nn.Linear(settings.pooled, embedding, bias=False)
         self.likeness_gate = nn.Linear(hidden, 1)
         self.cell_likeness = nn.Linear(settings.channels, embedding, bias=False)
+        if settings.cue:
+            self.cue = nn.Linear(settings.cue, hidden + embedding, bias=False)
+            nn.init.zeros_(self.cue.weight)
 
     def feature_layers(self) -> list[nn.Module]:
         return [self.picture, self.cells, self.likeness, self.cell_likeness]
 
     def start(self, grid: Tensor, pooled: Tensor) -> tuple[Tensors, Tensors]:
-        picture = self.drop(self.picture(pooled).relu())  # [P, H]
+        pooled, cue = pooled[:, : self.settings.pooled], pooled[:, self.settings.pooled :]
+        picture, likeness = self.drop(self.picture(pooled).relu()), self.likeness(pooled)
+        if self.settings.cue:
+            told = self.cue(functional.pad(cue, (0, self.settings.cue - cue.shape[1])))
+            picture = picture + told[:, : self.settings.hidden]  # [P, H]
+            likeness = likeness + told[:, self.settings.hidden :]
         cells = self.cells(grid).relu()  # [P, C, H]
         memory = (
             self.gates_from_picture(picture),
             cells,
             self.cell_key(cells),
-            self.likeness(pooled),
+            likeness,
             grid.to(cells.dtype),
         )
         blank = torch.zeros_like(picture)[:, None]

@@ -24,6 +24,10 @@ class Committee(Decoder):
         self._members = tuple(members)
 
     @property
+    def has_sentinel(self) -> bool:  # type: ignore[override]
+        return self.members[0].has_sentinel
+
+    @property
     def members(self) -> Sequence[Decoder]:
         return self._members
 

@@ -28,6 +28,7 @@ class DecoderSettings:
     has_seen_grids: bool = True  # not so after training on text alone
     skips_last_cell: bool = False  # CLIP's is the same for every picture: a second sentinel
     members: int = 1  # with more, the other settings are each member's
+    cue: int = 0  # channels that may follow the pooled vector, to tell the sentence's subject
 
 
 class Reading(NamedTuple):
@@ -42,6 +43,7 @@ class Reading(NamedTuple):
 class Decoder(nn.Module, ABC):
     needs_grid: ClassVar[bool] = True  # False if it can train on captions without pictures
     has_two_views: ClassVar[bool] = False  # True if it reads the grid and the pooled vector
+    has_sentinel: ClassVar[bool] = False
     state_tensors: ClassVar[int] = 2
 
     def __init__(self, settings: DecoderSettings) -> None:

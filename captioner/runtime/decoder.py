@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
-from captioner.arrays import Array, Ints
+import numpy as np
+
+from captioner.arrays import Array, Floats, Ints
 from captioner.data.model_file import ModelFile
 from captioner.runtime.encoder import Features
 from captioner.runtime.graphs import CompiledGraph, Graph
@@ -50,13 +52,18 @@ class DecoderSteps:
 class DecoderRunner:
     start: Graph
     step: Graph
+    cue_width: int
 
     @staticmethod
     def of_module(decoder: "Decoder", device: str) -> "DecoderRunner":
         from captioner.runtime.torch_decoder import Start, Step
         from captioner.runtime.torch_graphs import TorchGraph
 
-        return DecoderRunner(TorchGraph(Start(decoder), device), TorchGraph(Step(decoder), device))
+        return DecoderRunner(
+            TorchGraph(Start(decoder), device),
+            TorchGraph(Step(decoder), device),
+            decoder.settings.cue,
+        )
 
     @staticmethod
     def of_file(model: ModelFile, device: str) -> "DecoderRunner":
@@ -81,7 +88,11 @@ class DecoderRunner:
         return DecoderRunner(
             CompiledGraph("decoder start", model.digest, start),
             CompiledGraph("decoder step", model.digest, step),
+            model.header.settings.get("cue", 0),
         )
 
-    def begin(self, features: Features) -> DecoderSteps:
-        return DecoderSteps(self.step, list(self.start(*features)))
+    def begin(self, features: Features, cues: Floats | None = None) -> DecoderSteps:
+        """A decoder that takes no `cues` [pictures, cue channels] goes without them."""
+        if cues is None or cues.shape[1] != self.cue_width:
+            cues = np.zeros((len(features.pooled), self.cue_width), np.float32)
+        return DecoderSteps(self.step, list(self.start(*features, cues)))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from captioner.arrays import Floats, to_numpy
+from captioner.arrays import Floats, Ints, to_numpy
 from captioner.cache import cache_key, source_key
 from captioner.data.encoders import CATALOGUE, EncoderSpec, file_sha256
 from captioner.data.model_file import ModelFile, Projection, tensor_digest
@@ -29,6 +29,9 @@ _INT8_SOURCES = ("runtime/int8/rewrite", "runtime/int8/transformer")
 class Features(NamedTuple):
     grid: Floats  # [pictures, cells, channels]
     pooled: Floats  # [pictures, pooled channels]
+
+    def of(self, rows: Ints) -> "Features":
+        return Features(self.grid[rows], self.pooled[rows])
 
 
 class EncoderRunner:

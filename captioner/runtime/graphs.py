@@ -7,7 +7,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from captioner.arrays import Array
+import numpy as np
+
+from captioner.arrays import Array, Floats
 from captioner.cache import cache_folder, cache_key, cached, source_key
 
 if TYPE_CHECKING:
@@ -62,3 +64,24 @@ class CompiledGraph:
         feed = {name: inputs[int(name.removeprefix("input"))] for name in self._names}
         outputs: list[Array] = self._session.run(None, feed)
         return outputs
+
+
+def matrix_product(left: Floats, right: Floats) -> Floats:
+    """On the caller's core alone, where numpy's would start threads that fight the others."""
+    product: Floats = _product_graph()(left, np.ascontiguousarray(right, np.float32))[0]
+    return product
+
+
+@cache
+def _product_graph() -> CompiledGraph:
+    def export() -> "onnx.ModelProto":
+        from onnx.parser import parse_model
+
+        return parse_model("""
+            <ir_version: 8, opset_import: ["": 17]>
+            product (float[A, B] input0, float[B, C] input1) => (float[A, C] output) {
+                output = MatMul(input0, input1)
+            }
+        """)
+
+    return CompiledGraph("matrix product", "", export)

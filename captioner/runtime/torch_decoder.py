@@ -28,9 +28,11 @@ class Start(nn.Module):
         super().__init__()
         self.decoder = decoder
 
-    def forward(self, grid: Tensor, pooled: Tensor) -> Tensors:
+    def forward(self, grid: Tensor, pooled: Tensor, cues: Tensor) -> Tensors:
         """The memory and then the state, in one flat tuple."""
-        memory, state = self.decoder.start(grid, pooled)
+        memory, state = self.decoder.start(
+            grid, torch.cat([pooled, cues], 1) if self.decoder.settings.cue else pooled
+        )
         return (*memory, *state)
 
 
@@ -52,7 +54,9 @@ def _example_features(decoder: Decoder) -> tuple[Tensor, Tensor]:
 
 
 def export_start(decoder: Decoder) -> onnx.ModelProto:
-    return export(Start(decoder), _example_features(decoder), [[0, 1], [0]])
+    cues = torch.zeros(2, decoder.settings.cue or 1)
+    free_axes = [[0, 1], [0], [0] if decoder.settings.cue else []]
+    return export(Start(decoder), [*_example_features(decoder), cues], free_axes)
 
 
 @torch.no_grad()

@@ -11,7 +11,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from captioner.captioning.options import MAX_LENGTH
-from captioner.data.encoders import CLIP
+from captioner.data.encoders import CLIP, SHIPPED_ENCODERS
 from captioner.data.model_file import ModelFile
 from captioner.errors import CaptionerError, UsageError
 from captioner.files import AnyPath
@@ -37,6 +37,7 @@ class ModelRecipe(Table, frozen=True, kw_only=True):
     dropout: Share = 0.3
     word_vectors: Literal["clip", "random"] = "clip"
     members: Annotated[int, Meta(ge=1, le=16)] = 1
+    concepts: bool = False
     # For the models that match words to pictures:
     joint: Width = 1024
     regions: Count = 1
@@ -71,6 +72,11 @@ class Recipe(Table, frozen=True, kw_only=True):
         ends = [math.ceil(end * total / ends[-1]) for end in ends]
         return self.with_stage_epochs([end - start for start, end in pairwise([0, *ends])])
 
+    def for_one_view(self) -> "Recipe":
+        """Without the settings that only the adaptive and spatial models can use."""
+        stages = (replace(x, feature_rate=1.0, cell_dropout=0.0) for x in self.stages)
+        return replace(self, stages=tuple(stages))
+
     def sized_as(self, parent: ModelFile) -> "Recipe":
         """With the architecture, encoder and sizes of the model that a run starts from."""
         header, names = parent.header, ("hidden", "embedding", "attention", "joint", "regions")
@@ -83,7 +89,8 @@ class Recipe(Table, frozen=True, kw_only=True):
 
 
 def built_in_recipes() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
+    files = {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
+    return files | dict.fromkeys(["shipped", *SHIPPED_ENCODERS], files["default"])
 
 
 def parse_recipe(table: dict[str, Any], *, is_stored: bool = False) -> Recipe:
@@ -112,6 +119,8 @@ def load_recipe(name: AnyPath) -> Recipe:
     try:
         if not (table := msgspec.toml.decode(path.read_text("utf-8-sig"))):
             raise ValueError("the recipe is empty.")
+        if name in SHIPPED_ENCODERS:  # one recipe, under either encoder
+            table["encoder"] = {"name": SHIPPED_ENCODERS[str(name)].name}
         return parse_recipe(table)
     except (msgspec.DecodeError, ValueError) as error:
         raise CaptionerError(f"{path}: {error}") from error

@@ -123,6 +123,9 @@ class _RecipeOptions:
             recipe = begun.recipe.with_stage_epochs(origin.epochs) if origin else begun.recipe
         else:
             recipe = named if isinstance(named, Recipe) else load_recipe(named)
+            decoder = DECODERS.get(parent.header.arch if parent else self.arch or recipe.arch)
+            if name and decoder and not decoder.has_two_views and recipe.arch == "adaptive":
+                recipe = recipe.for_one_view()
             if parent:  # the shipped model's sizes may have changed since the run began
                 is_same = begun and begun.parent == parent.identity
                 recipe = recipe.sized_as(ModelFile.load(folder.best(0)) if is_same else parent)

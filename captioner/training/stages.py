@@ -48,6 +48,8 @@ class CaptionStage(Stage, frozen=True, kw_only=True):
     text_share: Fraction = 1.0
     pooled_noise: Rate = 0.0
     cell_dropout: Share = 0.0
+    subject_share: Fraction = 0.0
+    looking_cost: Rate = 0.0
 
 
 class CrossEntropyStage(CaptionStage, frozen=True, kw_only=True, tag="cross-entropy"):
@@ -55,7 +57,6 @@ class CrossEntropyStage(CaptionStage, frozen=True, kw_only=True, tag="cross-entr
 
 
 class SelfCriticalStage(CaptionStage, frozen=True, kw_only=True, tag="self-critical"):
-    unused = ("extra_epochs",)
     samples: Annotated[int, Meta(ge=2, le=100)] = 5
     samples_from: Literal["beam", "random"] = "beam"
     sharpness: Fraction = 0.2
@@ -63,6 +64,7 @@ class SelfCriticalStage(CaptionStage, frozen=True, kw_only=True, tag="self-criti
     reference_weight: Rate = 0.03
     drawn_references: Annotated[int, Meta(ge=0, le=100)] = 0
     keep_dropout: bool = False
+    guess_cost: Rate = 0.0
 
 
 class MatchingStage(Stage, frozen=True, kw_only=True):

@@ -2,23 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 
-from captioner.arrays import Ints
+from captioner.arrays import Ints, to_numpy
+from captioner.captioning.describer import Describer
+from captioner.captioning.ensemble import Ensemble
 from captioner.captioning.options import CaptionOptions
-from captioner.captioning.writer import Writer
 from captioner.data.model_file import ModelFile
 from captioner.evaluation.items import Item, with_pictures
-from captioner.models.decoder import Decoder, Tensors
+from captioner.models.decoder import Decoder, Reading, Tensors
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.encoder import Features
 from captioner.runtime.torch_decoder import load_decoder
 from captioner.runtime.word_losses import pad, word_losses
 from captioner.scoring.scorer import Scorer
 from captioner.training.batches import Inputs
+from captioner.training.captioning.subjects import SubjectLessons
 from captioner.training.corpus import Corpus
 from captioner.training.objective import Objective, Validation
 from captioner.training.stages import CaptionStage, Stage
@@ -36,6 +38,9 @@ class CaptionObjective(Objective):
         self.corpus = corpus
         self.max_length = model.header.habits.max_length
         self.guessing_loss = math.log(len(model.vocabulary))  # for a word
+        self.lessons = (
+            SubjectLessons(model, self.stage.subject_share) if model.header.concepts else None
+        )
 
     def obstacle(self) -> str | None:
         if not (self.stage.text_share or with_pictures(self.corpus.train)):
@@ -77,6 +82,13 @@ class CaptionObjective(Objective):
             grid = grid[np.arange(len(grid))[:, None], kept]
         return grid, pooled
 
+    def looking_loss(self, reading: Reading, is_word: torch.Tensor) -> torch.Tensor | float:
+        """A price on attention, so that the sentinel takes the words that the grid cannot help."""
+        places = reading.attention.shape[-1]
+        if not (self.stage.looking_cost and self.network.has_sentinel and places > 1):
+            return 0.0
+        return self.stage.looking_cost * (1 - reading.attention[..., -1].float())[is_word].sum()
+
     @cached_property
     def _scorer(self) -> Scorer:
         return Scorer([item.captions for item in self.corpus.val], ["Bleu_4", "CIDEr"])
@@ -99,14 +111,15 @@ def write_captions(
     model: ModelFile, decoder: Decoder, inputs: Inputs, items: Sequence[Item]
 ) -> tuple[list[str], float]:
     """A caption for each item, and the mean loss for a word of their references."""
-    writer, encode = Writer(model, CaptionOptions()), model.vocabulary.encode
-    runner = DecoderRunner.of_module(decoder, decoder.device)
+    describer, encode = Describer(model, CaptionOptions()), model.vocabulary.encode
+    ensemble = Ensemble([model], [DecoderRunner.of_module(decoder, decoder.device)])
     captions, loss, words = [], 0.0, 0
     for start in range(0, len(items), _VALIDATION_BATCH):
         batch = items[start : start + _VALIDATION_BATCH]
         grid, pooled = inputs(batch)
-        sentences = writer.write(runner.begin(Features(grid, pooled)), [x.key for x in batch])
-        captions += [writer.text(best) for [best] in sentences]
+        begin = partial(ensemble.begin, [Features(grid, pooled)])
+        described = describer.describe(begin, to_numpy(pooled.float()), [x.key for x in batch])
+        captions += [caption.text for caption, _ in described]
         owners = [place for place, item in enumerate(batch) for _ in item.captions]
         targets = pad(
             [encode(text) for x in batch for text in x.captions], model.header.habits.max_length

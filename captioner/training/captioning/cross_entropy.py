@@ -1,6 +1,7 @@
 """Learning to predict each next word of the training captions."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from captioner.arrays import Ints
@@ -24,7 +25,8 @@ class CrossEntropy(CaptionObjective):
     def __init__(self, model: ModelFile, inputs: Inputs, corpus: Corpus, stage: Stage) -> None:
         super().__init__(model, inputs, corpus, stage)
         self.items = [item for item in corpus.train for _ in item.captions]
-        sentences = [model.vocabulary.encode(text) for x in corpus.train for text in x.captions]
+        self._captions = [text for item in corpus.train for text in item.captions]
+        sentences = list(map(model.vocabulary.encode, self._captions))
         self._targets = pad(sentences, self.max_length)  # [examples, T]
         self._lengths = (self._targets != PADDING).sum(1)
 
@@ -43,10 +45,17 @@ class CrossEntropy(CaptionObjective):
 
     def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
         items = [self.items[example] for example in examples]
-        grid, pooled = self.obscured(self.inputs(items, seeds), seeds)
+        clear, targets = self.inputs(items, seeds), self._targets[examples]
+        grid, pooled = self.obscured(clear, seeds)
+        if self.lessons:
+            captions = [self._captions[example] for example in examples]
+            lessons = self.lessons.draw(items, captions, clear[1], seeds)
+            pooled = torch.cat([pooled, pooled.new_tensor(np.stack([x.cue for x in lessons]))], 1)
+            targets = pad([lesson.words for lesson in lessons], self.max_length)
         losses, is_word, reading = word_losses(
-            self.network, grid, pooled, self._targets[examples, None], self.stage.label_smoothing
+            self.network, grid, pooled, targets[:, None], self.stage.label_smoothing
         )
         loss = losses.sum()
         figures = {"loss": float(loss.detach()) / self._lengths.mean()}
+        loss = loss + self.looking_loss(reading, is_word)
         return loss + self.network.attention_loss(reading, losses, is_word), figures

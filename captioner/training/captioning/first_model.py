@@ -9,12 +9,16 @@ import torch
 from torch import Tensor
 
 from captioner.captioning.confidence import find_prototypes
-from captioner.data.model_file import Header, ModelFile, Projection
+from captioner.captioning.recognition import Recognizer
+from captioner.captioning.subjects import PLACEHOLDERS
+from captioner.data.encoders import SHIPPED_ENCODERS
+from captioner.data.english import UNSAID_WORDS
+from captioner.data.model_file import SHIPPED, Header, ModelFile, Projection
 from captioner.data.vocabulary import END, Vocabulary
 from captioner.evaluation.items import with_pictures
 from captioner.features.cache import FeatureCache
 from captioner.features.text import TextCache
-from captioner.models.architectures import build_decoder
+from captioner.models.architectures import DECODERS, build_decoder
 from captioner.models.decoder import Decoder, DecoderSettings
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.torch_decoder import load_decoder
@@ -37,6 +41,12 @@ def first_model(
     texts: TextCache,
 ) -> ModelFile:
     vocabulary, habits = learn_language(corpus, recipe.text, parent)
+    bank = _concept_bank(recipe, encoder, parent)
+    if bank and recipe.model.concepts:
+        known = len(parent.header.words) if parent else 0
+        new = [x for x in vocabulary.spellings[known:] if x.lower() not in UNSAID_WORDS]
+        words = dict.fromkeys([*vocabulary.spellings[:known], *new, *PLACEHOLDERS.values()])
+        vocabulary = Vocabulary(list(words), one_article=habits.one_article)
     old = load_decoder(parent) if parent else None
     settings = DecoderSettings(
         words=len(vocabulary),
@@ -49,6 +59,7 @@ def first_model(
         has_seen_grids=bool(with_pictures(corpus.train) or (old and old.settings.has_seen_grids)),
         skips_last_cell=old.settings.skips_last_cell if old else encoder.spec.entry.masks_last_cell,
         members=recipe.model.members,
+        cue=len(Recognizer(bank).cue(None)) if bank else 0,
     )
     build, captions = partial(build_decoder, recipe.arch, settings), corpus.captions
     # For each word: its logits and their gradient, the recurrent layer, and attention's terms.
@@ -76,10 +87,23 @@ def first_model(
         words=vocabulary.spellings,
         habits=habits,
         length_penalty=recipe.text.length_penalty,
+        concepts=bank.header.concepts if bank else (),
     )
     model = ModelFile(header, {}).with_part("encoder", parent.part("encoder") if parent else {})
+    model = model.with_part("concepts", bank.part("concepts") if bank else {})
     model = model.with_part("projection", projection._asdict())
     return model.with_part("network", {k: v.numpy() for k, v in decoder.state_dict().items()})
+
+
+def _concept_bank(
+    recipe: Recipe, encoder: EncoderRunner, parent: ModelFile | None
+) -> ModelFile | None:
+    """The model whose concepts a run takes: its parent, or the shipped one of its encoder."""
+    source = parent
+    if recipe.model.concepts and not parent and DECODERS[recipe.arch].has_two_views:
+        names = [name for name, x in SHIPPED_ENCODERS.items() if x.name == encoder.spec.name]
+        source = ModelFile.load(SHIPPED[names[0]]) if names else None
+    return source if source and source.header.concepts else None
 
 
 def with_prototypes(model: ModelFile, corpus: Corpus, cache: FeatureCache) -> ModelFile:

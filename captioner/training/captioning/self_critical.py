@@ -1,5 +1,6 @@
 """Self-critical training (Rennie et al., 2017), with the candidates' mean as the baseline."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from statistics import fmean
 
@@ -7,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from captioner.arrays import Ints
+from captioner.arrays import Floats, Ints
 from captioner.captioning.rules import Rules
 from captioner.captioning.search import Sentence, beam_search, sample
+from captioner.captioning.subjects import GuidedSteps, Subject
 from captioner.data.model_file import ModelFile
 from captioner.data.tokenizer import tokenize
-from captioner.evaluation.items import Item
 from captioner.models.decoder import Decoder, Tensors
 from captioner.runtime.decoder import DecoderRunner, Steps
 from captioner.runtime.encoder import Features
@@ -33,10 +34,6 @@ def _reward_tokens(text: str) -> list[str]:
     return [*tokenize(text), "<end of sentence>"]
 
 
-def _begin(decoder: Decoder, features: Tensors) -> Steps:
-    return DecoderRunner.of_module(decoder, decoder.device).begin(Features._make(features))
-
-
 class SelfCritical(CaptionObjective):
     """An example is one picture, for which several captions are written and rewarded by CIDEr-D."""
 
@@ -47,8 +44,11 @@ class SelfCritical(CaptionObjective):
         self.items = [
             item
             for item in corpus.train
-            if len(item.captions) >= self.stage.min_references
-            and not item.is_extra
+            if (
+                self.stage.subject_share
+                if item.is_extra
+                else len(item.captions) >= self.stage.min_references
+            )
             and (item.picture is not None or self.stage.text_share)
         ]
         self._rules = Rules(model.vocabulary, model.header.habits)
@@ -89,9 +89,23 @@ class SelfCritical(CaptionObjective):
     def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
         items = [self.items[example] for example in examples]
         clear = self.inputs(items, seeds)
-        seen = self.obscured(clear, seeds)
-        candidates = self._candidates(seen, seeds)
-        tokens = [self._tokens(sentence) for some in candidates for sentence in some]
+        grid, pooled = self.obscured(clear, seeds)
+        shown = [x.captions[seed % len(x.captions)] for x, seed in zip(items, seeds, strict=True)]
+        references = list(map(self.model.vocabulary.encode, shown))
+        subjects: list[Subject | None] = [None] * len(items)
+        cues = None
+        if self.lessons:
+            lessons = self.lessons.draw(items, shown, clear[1], seeds)
+            references, subjects = [x.words for x in lessons], [x.subject for x in lessons]
+            cues = np.stack([x.cue for x in lessons])
+        candidates = self._candidates(
+            self._begin(self.network, (grid, pooled), subjects, cues), seeds
+        )
+        tokens = [
+            self._tokens(sentence, subject)
+            for some, subject in zip(candidates, subjects, strict=True)
+            for sentence in some
+        ]
         count = self.stage.samples
         rewards = self._cider.score(tokens, examples.repeat(count).tolist()).reshape(-1, count)
 
@@ -102,7 +116,16 @@ class SelfCritical(CaptionObjective):
             owners = np.arange(len(items)).repeat(count).tolist()
             totals += self.stage.drawn_references * drawn.score(tokens, owners).reshape(-1, count)
 
-        losses = self._losses(seen, candidates, items, seeds)  # [P, K + 1]
+        if self.lessons and self.stage.guess_cost:
+            for item, row, start in zip(items, totals, range(0, len(tokens), count), strict=True):
+                # One reference leaves too many true things unsaid.
+                guesses = self.lessons.guesses(
+                    [x[:-1] for x in tokens[start : start + count]], item.captions
+                )
+                row -= self.stage.guess_cost * (len(item.captions) - 1) * np.array(guesses)
+
+        seen = grid, pooled if cues is None else torch.cat([pooled, pooled.new_tensor(cues)], 1)
+        losses, looking = self._losses(seen, candidates, references)  # [P, K + 1]
         written, reference = losses[:, :-1], losses[:, -1]
         # Random draws stand for equal shares. The beam's count by their probabilities, so that one
         # which has already lost is not pushed down for ever.
@@ -112,35 +135,46 @@ class SelfCritical(CaptionObjective):
         gains = losses.new_tensor(totals / self._mean_references)
         advantages = gains - (shares * gains).sum(1, keepdim=True)
         loss = (shares * advantages * written).sum() + self.stage.reference_weight * reference.sum()
-        return loss, {"reward": float((shares * losses.new_tensor(rewards)).sum())}
+        return loss + looking, {"reward": float((shares * losses.new_tensor(rewards)).sum())}
 
-    def _tokens(self, sentence: Sentence) -> list[str]:
-        return _reward_tokens(self.model.vocabulary.decode(sentence.words))
+    def _begin(
+        self,
+        decoder: Decoder,
+        features: Tensors,
+        subjects: list[Subject | None],
+        cues: Floats | None = None,
+    ) -> Steps:
+        runner, vocabulary = DecoderRunner.of_module(decoder, decoder.device), self.model.vocabulary
+        steps = runner.begin(Features._make(features), cues)
+        if not self.lessons:
+            return steps
+        costs = np.zeros((len(subjects), len(vocabulary)), np.float32)
+        return GuidedSteps(steps, vocabulary, subjects, costs)
+
+    def _tokens(self, sentence: Sentence, subject: Subject | None = None) -> list[str]:
+        vocabulary = self.model.vocabulary
+        words = subject.spelt(sentence.words, vocabulary) if subject else sentence.words
+        return _reward_tokens(vocabulary.decode(words))
 
     def _losses(
-        self,
-        features: Tensors,
-        candidates: list[list[Sentence]],
-        items: list[Item],
-        seeds: list[int],
-    ) -> Tensor:
-        """[P, K + 1]: those of each picture's candidates, and then of one of its references."""
-        encode, rows = self.model.vocabulary.encode, []
-        for item, some, seed in zip(items, candidates, seeds, strict=True):
-            rows += [*(x.words for x in some), encode(item.captions[seed % len(item.captions)])]
-        targets = pad(rows, self.max_length).reshape(len(items), self.stage.samples + 1, -1)
+        self, features: Tensors, candidates: list[list[Sentence]], references: list[list[int]]
+    ) -> tuple[Tensor, Tensor | float]:
+        """[P, K + 1] for each picture's candidates and a reference, and a sentence's looking."""
+        rows: list[Sequence[int]] = []
+        for some, reference in zip(candidates, references, strict=True):
+            rows += [*(x.words for x in some), reference]
+        targets = pad(rows, self.max_length).reshape(len(references), self.stage.samples + 1, -1)
         # Autocast keeps its copies of the weights, and a search's would carry no gradient.
         torch.clear_autocast_cache()
         self.network.train(self.stage.keep_dropout)
         grid, pooled = features
-        losses = word_losses(self.network, grid, pooled, targets)[0].sum(-1)
+        losses, is_word, reading = word_losses(self.network, grid, pooled, targets)
         self.network.eval()
-        return losses
+        return losses.sum(-1), self.looking_loss(reading, is_word) / targets.shape[1]
 
-    def _candidates(self, features: Tensors, seeds: list[int]) -> list[list[Sentence]]:
+    def _candidates(self, steps: Steps, seeds: list[int]) -> list[list[Sentence]]:
         """The beam's best teach more than random draws: they are the choices that decoding has."""
         count, limit = self.stage.samples, self.max_length
-        steps = _begin(self.network, features)
         if self.stage.samples_from == "random":
             generators = [np.random.default_rng([seed, 1]) for seed in seeds]
             return sample(steps, generators, self._rules, max_length=limit, count=count)
@@ -152,7 +186,7 @@ class SelfCritical(CaptionObjective):
     def _drawn_references(self, features: Tensors, seeds: list[int]) -> list[list[list[str]]]:
         """What else people might have written. New at every step, they cannot be memorized."""
         drawn = sample(
-            _begin(self._teacher, features),
+            self._begin(self._teacher, features, [None] * len(seeds)),
             [np.random.default_rng([seed, 3]) for seed in seeds],
             self._rules,
             max_length=self.max_length,

@@ -1,0 +1,119 @@
+"""What a picture shows, and of what kind it is, from its pooled vector and a model's concepts.
+
+Shapes: P pictures, N concepts, G channels of the pooled vector. A concept's belief is the
+probability that the picture's subject is that concept or a kind of it.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from captioner.arrays import Floats
+from captioner.data.concepts import ConceptTree
+from captioner.data.model_file import ModelFile
+from captioner.runtime.graphs import matrix_product
+
+# The forms that are told apart, in the order of the model's rows, and the kind that each is of.
+FORMS = {
+    "photo": "photo",
+    "drawing": "drawing",
+    "painting": "drawing",
+    "logo": "logo",
+    "screenshot": "screenshot",
+    "document": "document",
+    "chart": "chart",
+    "map": "map",
+    "blank": "blank",
+}
+SURE = 0.35  # the belief from which a concept is named rather than the one above it
+_SHARE_OF_PARENT = 0.6  # that a kind needs, to be said in place of its parent
+_CANDIDATES = 24
+
+
+class Seen(NamedTuple):
+    own: Floats  # [N], each concept's probability without its kinds'
+    beliefs: Floats  # [N]
+    form: str
+    form_belief: float
+
+
+class Recognizer:
+    def __init__(self, model: ModelFile) -> None:
+        self.tree = ConceptTree(model.header.concepts)
+        parts, projection = model.part("concepts"), model.projection
+        # The stored weights read the unit vector, so they fit any projection.
+        self._weight = np.concatenate([parts["weight"], parts["form_weight"]])  # [N + forms, G]
+        self._bias = np.concatenate([parts["bias"], parts["form_bias"]])
+        self._gain, self._mean, self._cues = projection.gain, projection.pooled_mean, parts["cues"]
+        # In depth-first order, a concept and its kinds are one stretch of a running sum.
+        lineages = self.tree.lineages
+        self._order = np.array(sorted(range(len(lineages)), key=lambda x: lineages[x][::-1]))
+        self._starts = np.argsort(self._order)
+        self._ends = self._starts + np.bincount([x for lineage in lineages for x in lineage])
+
+    def look(self, pooled: Floats) -> list[Seen]:
+        """From [P, G]."""
+        logits = matrix_product(self._weight, (pooled / self._gain + self._mean).T).T + self._bias
+        own, forms = map(_softmax, np.split(logits, [len(self._order)], 1))
+        sums = np.pad(own[:, self._order].cumsum(1, np.float64), [(0, 0), (1, 0)])
+        beliefs = (sums[:, self._ends] - sums[:, self._starts]).astype(np.float32).clip(1e-12)
+        names = list(FORMS)
+        return [
+            Seen(*rows, names[odds.argmax()], float(odds[self._alike[odds.argmax()]].sum()))
+            for *rows, odds in zip(own, beliefs, forms, strict=True)
+        ]
+
+    @cached_property
+    def _alike(self) -> list[list[bool]]:
+        return [[kind == other for other in FORMS.values()] for kind in FORMS.values()]
+
+    def candidates(self, seen: Seen) -> list[int]:
+        """The likeliest concepts, each as particular as its belief allows; the best first."""
+        concepts, beliefs = self.tree.concepts, seen.beliefs
+        found = set()
+        for best in np.argpartition(seen.own, -_CANDIDATES)[-_CANDIDATES:].tolist():
+            said = list(self._said(best))
+            # The last of a long line, such as "animal", is no rival to the kinds under it.
+            rivals = said[1:-1] if len(self.tree.lineages[best]) > 2 else []
+            clear = (
+                x
+                for x, up in zip(said, rivals, strict=False)
+                if beliefs[x] >= _SHARE_OF_PARENT * beliefs[up]
+            )
+            found.update([next(clear, said[len(rivals)])] if said else [])
+        ranked = sorted(found, key=lambda x: (-beliefs[x], x))
+        above = {
+            x
+            for concept in ranked
+            for x in self.tree.lineages[concept][1:]
+            if beliefs[concept] >= _SHARE_OF_PARENT * beliefs[x]
+        }
+        return [x for x in ranked if x not in above and concepts[x].use == "said"]
+
+    def subject(self, seen: Seen, candidates: list[int]) -> int | None:
+        """The best of the `candidates` that is no person or, if unsure, what it is a kind of."""
+        best = next((x for x in candidates if not self.tree.is_person(x)), None)
+        if best is None:
+            return None
+        return next((x for x in self._said(best) if seen.beliefs[x] >= SURE), best)
+
+    def _said(self, concept: int) -> Iterator[int]:
+        return (x for x in self.tree.lineages[concept] if self.tree.concepts[x].use == "said")
+
+    def cue(self, concept: int | None, *, is_extra: bool = False) -> Floats:
+        """What tells a decoder the subject, its grammar, and whether the style is another set's."""
+        number = None if concept is None else self.tree.concepts[concept].number
+        flags = np.array([number is not None, number == "mass", number == "plural", is_extra])
+        meaning = np.zeros_like(self._cues[0]) if concept is None else self._cues[concept]
+        return np.concatenate([meaning, 3 * flags], dtype=np.float32)
+
+    def similarity(self, one: int, other: int) -> float:
+        a, b = self._cues[one], self._cues[other]
+        return float(a @ b / np.sqrt((a @ a) * (b @ b)))
+
+
+def _softmax(logits: Floats) -> Floats:
+    odds: Floats = np.exp((logits - logits.max(1, keepdims=True)).clip(-60))
+    return odds / odds.sum(1, keepdims=True, dtype=np.float32)

@@ -1,0 +1,160 @@
+"""Fits a model's concepts: python -m captioner.training.captioning.concept_bank MODEL FORMS DATA...
+
+Each DATA is a set of pictures whose captions or labels name what they show. FORMS has a folder of
+pictures for each form but "photo". The model file is rewritten.
+
+Shapes: P pictures, N concepts, G channels of the unit pooled vector.
+"""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+from torch import Tensor
+from torch.nn import functional
+
+from captioner.captioning.recognition import FORMS
+from captioner.data.concepts import ConceptTree, listed_concepts
+from captioner.data.datasets import load_dataset
+from captioner.data.encoders import QUICK_TEXT
+from captioner.data.english import fix_articles
+from captioner.data.folders import scan_pictures
+from captioner.data.listing import PictureFile
+from captioner.data.model_file import ModelFile
+from captioner.data.tokenizer import tokenize
+from captioner.features.cache import FeatureCache, content_keys
+from captioner.features.text import TextCache
+from captioner.runtime.encoder import EncoderRunner
+from captioner.runtime.options import RuntimeOptions
+
+_CUE_WIDTH = 64
+_SHARPNESS = 110
+_KEPT_PRIOR = 0.6  # of each concept's mean cosine, much of which is its wording's doing
+# Faster learning gains on the labelled concepts, and loses on all the others.
+_MEANS_SHARE, _OWN_RATE, _SHARED_RATE, _EPOCHS, _BATCH = 0.1, 300, 0.05, 2, 512
+_PHOTO_ODDS = 2.0  # in logits: calling a photo a drawing costs its whole caption
+_FORM_DECAY = 3e-5
+
+
+def prompts(tree: ConceptTree, place: int) -> list[str]:
+    """What the text tower reads for a concept. Its vector is their mean."""
+    concept = tree.concepts[place]
+    above = [tree.concepts[x] for x in tree.lineages[place][1:]]
+    kind = next((x for x in above if x.use == "said"), above[-1] if above else None)
+    article = "a " * (concept.number == "count")
+    name = f"{concept.name} ({concept.sense})" if concept.sense else concept.name
+    texts = [f"a photo of {article}{name}.", f"{name}, a type of {kind.name}." if kind else name]
+    texts += [f"a photo of {article}{x} ({concept.name})." for x in concept.synonyms]
+    return list(map(fix_articles, texts))
+
+
+def text_vectors(tree: ConceptTree, texts: TextCache) -> Tensor:
+    """[N, G], of unit length."""
+    each = [prompts(tree, place) for place in range(len(tree.concepts))]
+    texts.fill([text for some in each for text in some])
+    return functional.normalize(torch.tensor(np.stack([texts.read(x).mean(0) for x in each])))
+
+
+def cues(vectors: Tensor) -> Tensor:
+    """[N, cue channels]: the main directions of the text vectors, half-whitened."""
+    left, strengths, _ = torch.linalg.svd(vectors - vectors.mean(0), full_matrices=False)
+    found: Tensor = left[:, :_CUE_WIDTH] * strengths[:_CUE_WIDTH].sqrt()
+    return found / found.std()
+
+
+def fit_concepts(
+    tree: ConceptTree, vectors: Tensor, pictures: Tensor, named: Sequence[Sequence[int]]
+) -> tuple[Tensor, Tensor]:
+    """The weight [N, G] and bias [N], from text `vectors` and the concepts that `pictures` show.
+
+    A label is met by any kind of it, so "dog" never teaches that a corgi is no corgi.
+    """
+    count, centre = len(vectors), pictures.mean(0)
+    pictures = pictures - centre
+    kinds = torch.zeros(count, count, dtype=torch.bool)
+    for place, lineage in enumerate(tree.lineages):
+        kinds[list(lineage), place] = True
+    firsts = torch.tensor([some[0] for some in named])
+    sizes = torch.bincount(firsts, minlength=count)
+    shares = (sizes[firsts] + 3.0) ** -0.5
+    means = torch.zeros_like(vectors).index_add(0, firsts, pictures) / (sizes[:, None] + 4)
+    start = _SHARPNESS * (vectors + _MEANS_SHARE * means)
+    bias = _SHARPNESS * (_KEPT_PRIOR * vectors @ centre - _MEANS_SHARE * means.square().sum(1) / 2)
+    bias -= 100 * torch.tensor([concept.use == "group" for concept in tree.concepts])
+
+    own = torch.zeros_like(vectors, requires_grad=True)
+    shared = torch.zeros(len(centre), len(centre), requires_grad=True)
+    rates = [{"params": [own], "lr": _OWN_RATE}, {"params": [shared], "lr": _SHARED_RATE}]
+    optimizer, spread = torch.optim.SGD(rates), start - start.mean(0)
+    for batch in (x for _ in range(_EPOCHS) for x in torch.randperm(len(pictures)).split(_BATCH)):
+        logits = pictures[batch] @ (start + own).T + pictures[batch] @ shared @ spread.T + bias
+        is_right = torch.stack([kinds[list(named[row])].any(0) for row in batch.tolist()])
+        losses = logits.logsumexp(1) - logits.masked_fill(~is_right, -1e4).logsumexp(1)
+        optimizer.zero_grad()
+        (losses * shares[batch] / shares.mean()).mean().backward()
+        optimizer.step()
+    weight = (start + own + spread @ shared.T).detach()
+    weight = weight - weight.mean(0)  # changes no belief, and suits half precision
+    return weight, bias - weight @ centre
+
+
+def fit_forms(pictures: Tensor, forms: Tensor) -> tuple[Tensor, Tensor]:
+    """Logistic regression from `pictures` [P, G] to their `forms` [P]: its weight and bias."""
+    centre, scale = pictures.mean(0), 1 / pictures.std(0).norm()
+    layer = torch.nn.Linear(len(centre), len(FORMS))
+    optimizer = torch.optim.LBFGS(layer.parameters(), max_iter=60, line_search_fn="strong_wolfe")
+    balance, inputs = torch.bincount(forms).float().rsqrt(), (pictures - centre) * scale
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        total = functional.cross_entropy(layer(inputs), forms, balance)
+        (total := total + _FORM_DECAY * layer.weight.square().sum()).backward()
+        return total
+
+    optimizer.step(loss)
+    weight = layer.weight.detach() * scale
+    bias = layer.bias.detach() - weight @ centre
+    return weight, bias + _PHOTO_ODDS * (torch.arange(len(FORMS)) == 0)
+
+
+def named_concepts(tree: ConceptTree, captions: Sequence[str]) -> list[int]:
+    """Those that most of the captions name, people aside."""
+    each = ([x for m in tree.mentions(tokenize(text)) for x in m.senses] for text in captions)
+    counts = Counter(x for some in each for x in dict.fromkeys(some) if not tree.is_person(x))
+    return [concept for concept, count in counts.most_common() if 2 * count > len(captions)]
+
+
+def with_concepts(model: ModelFile, forms: Path, sets: Sequence[str]) -> ModelFile:
+    torch.manual_seed(0)
+    tree, projection = ConceptTree(listed_concepts()), model.projection
+    cache = FeatureCache(EncoderRunner.of_file(model, "cpu", RuntimeOptions()), projection)
+
+    def unit_vectors(files: Sequence[PictureFile]) -> Tensor:
+        keys = [key for key in content_keys(files) if isinstance(key, bytes)]
+        cache.fill(list(zip(keys, files, strict=True)))
+        pooled = np.concatenate([cache.read([key])[1].astype(np.float32) for key in keys])
+        return torch.tensor(pooled / projection.gain + projection.pooled_mean)
+
+    examples = [x for data in sets for x in load_dataset(data) if x.split in ("train", None)]
+    labelled = [(x.picture, named_concepts(tree, x.captions)) for x in examples if x.picture]
+    photos = unit_vectors([picture for picture, named in labelled if named])
+    vectors = text_vectors(tree, TextCache(model.header.encoder.entry, "cpu", None))
+    weight, bias = fit_concepts(tree, vectors, photos, [named for _, named in labelled if named])
+    folders = (scan_pictures([forms / name]).pictures for name in list(FORMS)[1:])
+    groups = [photos, *(unit_vectors(list(map(Path, files))) for files in folders)]
+    labels = torch.cat([torch.full([len(group)], form) for form, group in enumerate(groups)])
+    form_weight, form_bias = fit_forms(torch.cat(groups), labels)
+    parts = {"weight": weight, "bias": bias, "form_weight": form_weight, "form_bias": form_bias}
+    if model.header.concepts != tree.concepts:  # else its decoder has learnt the cues that it has
+        parts["cues"] = cues(text_vectors(tree, TextCache(QUICK_TEXT, "cpu", None)))
+    model = ModelFile(replace(model.header, concepts=tuple(tree.concepts)), model.tensors)
+    return model.with_part("concepts", {name: value.numpy() for name, value in parts.items()})
+
+
+if __name__ == "__main__":
+    path, folder, *data = sys.argv[1:]
+    with_concepts(ModelFile.load(path), Path(folder), data).save(Path(path))

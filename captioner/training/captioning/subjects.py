@@ -1,0 +1,92 @@
+"""Teaches a decoder to write around a subject that it is told, by hiding one in each caption."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from captioner.arrays import Floats
+from captioner.captioning.describer import Lexicon
+from captioner.captioning.recognition import Seen
+from captioner.captioning.subjects import PLACEHOLDERS, Subject, has_determiner, placeholder_for
+from captioner.data.concepts import Mention
+from captioner.data.english import DANGLING_WORDS
+from captioner.data.model_file import ModelFile
+from captioner.data.tokenizer import tokenize
+from captioner.evaluation.items import Item
+
+_LEAST_BELIEF = 0.003
+# Before these, a concept's name is a noun of its own, and not the "baseball" of "baseball player".
+_VERBS = """
+    sits sit stands stand lies lie lays lay rests rest hangs looks look walks walk runs run flies
+    fly eats eat grazes graze holds waits moves travels drives sleeps stares shows floats swims
+    full made
+"""
+_AFTER_NOUN = DANGLING_WORDS | set(_VERBS.split())
+_BACKGROUNDS = ("people", "plant", "room", "town place", "landscape", "sky and weather")
+_NUMBER_OF = {word: number for number, word in PLACEHOLDERS.items()}
+
+
+class Lesson(NamedTuple):
+    words: list[int]
+    subject: Subject | None  # spelt as the caption had it
+    cue: Floats
+
+
+class SubjectLessons:
+    def __init__(self, model: ModelFile, share: float) -> None:
+        self._vocabulary, self._share, self._lexicon = model.vocabulary, share, Lexicon.of(model)
+
+    def draw(
+        self, items: Sequence[Item], captions: Sequence[str], pooled: Tensor, seeds: Sequence[int]
+    ) -> list[Lesson]:
+        """One for each picture's caption, from its pooled vector [P, G]."""
+        seen = self._lexicon.recognizer.look(pooled.detach().float().cpu().numpy())
+        chances = (np.random.default_rng([seed, 4]) for seed in seeds)
+        return list(map(self._lesson, items, captions, seen, chances))
+
+    def guesses(self, sentences: Sequence[Sequence[str]], references: Sequence[str]) -> list[int]:
+        """How many things each of the `sentences` names that no reference does."""
+        tree = self._lexicon.tree
+        known = {x for text in references for m in self._lexicon.mentions(text) for x in m.senses}
+
+        def is_guess(mention: Mention) -> bool:
+            family = tree.concepts[tree.lineages[mention.senses[0]][-1]].name
+            is_known = any(tree.are_related(x, other) for x in mention.senses for other in known)
+            return not is_known and family not in _BACKGROUNDS
+
+        return [sum(_is_noun(x, m) and is_guess(m) for m in tree.mentions(x)) for x in sentences]
+
+    def _lesson(self, item: Item, caption: str, seen: Seen, chance: np.random.Generator) -> Lesson:
+        tree, recognizer = self._lexicon.tree, self._lexicon.recognizer
+        tokens, words = tokenize(caption), self._vocabulary.encode(caption)
+        choices = []
+        for mention in (
+            tree.mentions(tokens) if item.is_extra or chance.random() < self._share else ()
+        ):
+            concept = max(mention.senses, key=lambda x: seen.beliefs[x])
+            placeholder = placeholder_for(mention, tree.concepts[concept])
+            is_counted = has_determiner(tokens[: mention.start])
+            fits = mention.is_plural or is_counted == (_NUMBER_OF[placeholder] == "count")
+            is_seen = seen.beliefs[concept] >= _LEAST_BELIEF and not tree.is_person(concept)
+            if fits and is_seen and _is_noun(tokens, mention):
+                choices.append((mention, concept, placeholder))
+        if not choices:
+            return Lesson(words, None, recognizer.cue(None, is_extra=item.is_extra))
+        odds = np.sqrt([float(seen.beliefs[concept]) for _, concept, _ in choices])
+        mention, concept, placeholder = choices[chance.choice(len(choices), p=odds / odds.sum())]
+        words[mention.start : mention.end] = [self._vocabulary.numbers[placeholder]]
+        # Half of the time the cue is the kind that is seen, so that rare cues are learnt too.
+        kinds = (x for x in recognizer.candidates(seen) if concept in tree.lineages[x])
+        told = next(kinds, concept) if chance.random() < 0.5 else concept
+        told = told if tree.concepts[told].number == tree.concepts[concept].number else concept
+        spelling = " ".join(tokens[mention.start : mention.end])
+        subject = Subject.of(concept, tree.concepts[concept])
+        subject.spellings[_NUMBER_OF[placeholder]] = spelling
+        return Lesson(words, subject, recognizer.cue(told, is_extra=item.is_extra))
+
+
+def _is_noun(tokens: Sequence[str], mention: Mention) -> bool:
+    after = tokens[mention.end : mention.end + 1]
+    return all(word in _AFTER_NOUN or word.endswith(("ing", "ed")) for word in after)
