@@ -120,7 +120,7 @@ class Lexicon:
     def synonyms(self, concept: int) -> Ints:
         """The words for a concept, its kinds and what it is a kind of."""
         related = [self.tree.are_related(concept, x) for x in self._meanings.tolist()]
-        return self._words[np.array(related, bool)]
+        return self._words.compress(related)
 
     def mentions(self, text: str) -> list[Mention]:
         return self.tree.mentions(tokenize(text))

@@ -61,8 +61,13 @@ class Recognizer:
         beliefs = (sums[:, self._ends] - sums[:, self._starts]).astype(np.float32).clip(1e-12)
         names = list(FORMS)
         return [
-            Seen(*rows, names[odds.argmax()], float(odds[self._alike[odds.argmax()]].sum()))
-            for *rows, odds in zip(own, beliefs, forms, strict=True)
+            Seen(
+                own[row],
+                beliefs[row],
+                names[odds.argmax()],
+                float(odds[self._alike[odds.argmax()]].sum()),
+            )
+            for row, odds in enumerate(forms)
         ]
 
     @cached_property
@@ -116,4 +121,5 @@ class Recognizer:
 
 def _softmax(logits: Floats) -> Floats:
     odds: Floats = np.exp((logits - logits.max(1, keepdims=True)).clip(-60))
-    return odds / odds.sum(1, keepdims=True, dtype=np.float32)
+    odds /= odds.sum(1, keepdims=True)
+    return odds

@@ -3,7 +3,7 @@ import pytest
 from msgspec.structs import replace
 
 from captioner import CaptionOptions, train
-from captioner.captioning.ensemble import together, translation
+from captioner.captioning.ensemble import EnsembleSteps, translation
 from captioner.captioning.writer import Writer
 from captioner.data.model_file import ModelFile
 from captioner.evaluation.items import DataSource
@@ -43,7 +43,7 @@ def test_each_architecture_learns_is_tuned_and_joins_an_ensemble(
     def write(members, **options):
         steps = [runner.begin(split.features(np.arange(4))) for runner in runners[:members]]
         writer = Writer(models[0], CaptionOptions(plain=True, **options))
-        written = writer.write(together(steps, numbers), [x.key for x in split.examples])
+        written = writer.write(EnsembleSteps(steps, numbers), [x.key for x in split.examples])
         return [[writer.text(sentence) for sentence in own] for own in written]
 
     for members in (1, 2):
