@@ -90,7 +90,7 @@ class Recipe(Table, frozen=True, kw_only=True):
 
 def built_in_recipes() -> dict[str, Path]:
     files = {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
-    return files | dict.fromkeys(["shipped", *SHIPPED_ENCODERS], files["default"])
+    return files | dict.fromkeys(["shipped", *SHIPPED_ENCODERS], BUILT_IN / "default.toml")
 
 
 def parse_recipe(table: dict[str, Any], *, is_stored: bool = False) -> Recipe:
