@@ -59,3 +59,26 @@ def test_an_extra_set_joins_the_first_epochs_and_leaves_no_words(
     assert counts == [96, 96, 48]
     assert "tile" not in ModelFile.load(result["model"]).header.words
     assert "tile" not in (tmp_path / "run" / "validation.json").read_text()
+
+
+def test_train_and_evaluate_read_the_named_fields_less_the_excluded(
+    flags, encoder_folder, tmp_path
+):
+    rows = [
+        {
+            "photo": x["filename"],
+            "ours": x["sentences"][1]["raw"],
+            "caption": "wrong",
+            "split": x["split"],
+        }
+        for x in json.loads(write_shapes(tmp_path).read_text())["images"]
+    ]
+    (data := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    reading = ["--caption-key", "ours", "--image-key", "photo", "--exclude", "31.png"]
+    trained = command("train", data, "--epochs", 3, *flags, *reading)
+    words = ModelFile.load(trained["model"]).header.words
+    assert ("square" in words, "wrong" in words) == (True, False)
+    model = ["--model", trained["model"], "--encoder-folder", encoder_folder]
+    measured = command("evaluate", data, *model, *reading)
+    assert measured["pictures"] == trained["test"]["pictures"] == 3
+    assert measured["systems"][0]["scores"]["Bleu_1"] > 0.5
