@@ -6,14 +6,15 @@
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 
 from msgspec.structs import replace
 
 from captioner.errors import CaptionerError
 from captioner.features.stream import map_batches
-from captioner.labels.label import Label, Seen, noticed, with_machine, with_own
+from captioner.labels.label import Label, Seen, noticed, remembering, with_machine, with_own
 from captioner.labels.view import BLANK, View
 
 
@@ -78,6 +79,8 @@ def follow(view: View, changed: Mapping[str, tuple[str, str]], contents: Content
             now = changed[name][1] if name in changed else ""
             left = replace(with_machine(with_own(label, ""), None), votes=(), cells=None, digest="")
             labels[name] = replace(left, stamp=now, file_stamp="")
+    for name, text in moves.stray_captions():
+        labels[name] = remembering(labels[name], text)
     for name, label in labels.items():
         if label is not BLANK:
             picture, now = changed.get(name, ("", ""))
@@ -127,6 +130,25 @@ class _Moves:
                 label = noticed(label, seen)
             self._current[name] = label
         return self._current[name]
+
+    def stray_captions(self) -> Iterator[tuple[str, str]]:
+        """Machine texts that have left one name for another, perhaps without their picture."""
+        labels, places = self._view.labels, defaultdict(list)
+        for name, label in labels.items():
+            if label.shown and label.shown.text in label.machine_texts and not label.own:
+                places[label.shown.text].append(name)
+
+        @cache
+        def has_moved(text: str) -> bool:
+            return any(not (x := self._read(name)) or x.text != text for name in places[text])
+
+        for name, digest in self._digests.items() if places else ():
+            here = labels.get(name, BLANK)
+            if digest and digest == here.digest:
+                continue
+            seen = self._read(name)
+            if seen and not (here.shown and here.shown.text == seen.text) and has_moved(seen.text):
+                yield name, seen.text
 
     def label_for(self, name: str, now: str) -> Label:
         here = self._view.labels.get(name, BLANK)

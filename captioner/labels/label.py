@@ -185,10 +185,12 @@ def _goes_on_from(later: Label, earlier: Label) -> bool:
 
 
 def joined(own: str, addition: str, join: Join) -> str:
-    """On the last or the first of a person's lines. What is there is not added again."""
+    """One line stays one; among several, each a caption, it gets its own. Never twice."""
     if re.search(rf"(?<!\w){re.escape(addition)}(?!\w)", own):
         return own
     first, last = (own, addition) if join == "append" else (addition, own)
+    if "\n" in own:
+        return f"{first}\n{last}"
     return f"{first}{' ' if first[-1] in '.,;:!?' else ', '}{last}"
 
 

@@ -1,15 +1,16 @@
 """Which file in a folder is a picture's sidecar."""
 
 # Over 100,000 files, os.path is several times as fast as pathlib.
-# ruff: noqa: PTH110, PTH121, PTH208
+# ruff: noqa: PTH110, PTH121, PTH122, PTH208
 
 import os
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
+from captioner.data.folders import RAW_SUFFIXES
 from captioner.data.listing import loose_key
-from captioner.data.picture_ids import is_picture_name, is_raw_name
+from captioner.data.picture_ids import is_picture_name
 
 
 def stem(name: str) -> str:
@@ -50,11 +51,8 @@ class SidecarFolder:
         return None
 
     def twins(self, picture: str) -> Sequence[str]:
-        """The XMP sidecars of files with the same stem, such as a.CR2.xmp for a.jpg."""
-        found = self._by_first_stem.get(stem(picture), ())
-        return [
-            name for name in found if is_raw_name(stem(name)) or not is_picture_name(stem(name))
-        ]
+        """The XMP sidecars of its RAW twins, such as a.CR2.xmp for a.jpg."""
+        return self._of_raw_files.get(stem(picture), ())
 
     @cached_property
     def _sharing(self) -> dict[str, list[str]]:
@@ -78,9 +76,10 @@ class SidecarFolder:
         return pictures | set(map(stem, pictures))
 
     @cached_property
-    def _by_first_stem(self) -> dict[str, list[str]]:
+    def _of_raw_files(self) -> dict[str, list[str]]:
         found = defaultdict(list)
         for name in sorted(self.names):
-            if name.lower().endswith(".xmp") and stem(name) in self.names:
+            suffix = os.path.splitext(stem(name))[1].lower()
+            if suffix in RAW_SUFFIXES and name.lower().endswith(".xmp"):
                 found[stem(stem(name))].append(name)
         return found

@@ -81,9 +81,13 @@ class Sidecars(View):
 
     def is_settled(self, name: str, label: Label) -> bool:
         try:
-            return bool(label.file_stamp) and label.file_stamp == stamp(self.where(name))
+            now = stamp(self.where(name))
         except CaptionerError:
             return False
+        return now == label.file_stamp and (bool(now) or self._needs_no_file(label))
+
+    def _needs_no_file(self, label: Label) -> bool:
+        return False
 
     def read(self, name: str) -> Seen | None:
         self._last_read = name, stamp(self.where(name))
@@ -220,8 +224,10 @@ class TextSidecars(Sidecars):
             return Shown(text)
         if label.machine and label.machine.keywords and shown.keywords:
             if label.own:
+                start, line_end, line = text.rpartition("\n")
                 for keyword in shown.keywords:
-                    text = joined(text, keyword, "append")
+                    line = joined(line, keyword, "append")
+                text = start + line_end + line
             elif label.is_keywords_only:
                 prefix, suffix = (x.strip(" ,") for x in label.affixes or ("", ""))
                 text = ", ".join(filter(None, (prefix, *shown.keywords, suffix)))

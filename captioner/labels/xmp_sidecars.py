@@ -16,12 +16,9 @@ class XmpSidecars(Sidecars):
         super().__init__(kind, pictures, request)
         self._last_beneath: tuple[tuple[str, str], list[xmp.Packet]] = ("", ""), []
 
-    def is_settled(self, name: str, label: Label) -> bool:
-        if label.file_stamp:
-            return super().is_settled(name, label)
-        # Described in the photo itself, which has not changed, and so without a sidecar.
-        is_inside = label.shown == Shown(label.own, label.counting().keywords)
-        return label.is_inherited and is_inside and not stamp(self.where(name))
+    def _needs_no_file(self, label: Label) -> bool:
+        """The photo itself, which has not changed, says all of it."""
+        return label.is_inherited and label.shown == label.counting()
 
     def _read(self, name: str) -> Seen | None:
         packet = xmp.open_sidecar(self.where(name))

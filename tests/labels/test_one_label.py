@@ -212,7 +212,7 @@ def test_a_table_without_a_journal_is_adopted_as_it_is(caption):
 
 @pytest.mark.parametrize(
     ("existing", "lines"),
-    [("append", f"sks, fur\nsks looks, {RED}\n"), ("prepend", f"{RED} sks, fur\nsks looks\n")],
+    [("append", f"sks, fur\nsks looks\n{RED}\n"), ("prepend", f"{RED}\nsks, fur\nsks looks\n")],
 )
 def test_joining_keeps_a_persons_lines_and_the_caption_stays_the_machines(caption, existing, lines):
     Path("p/a.txt").write_text("sks, fur\nsks looks\n")

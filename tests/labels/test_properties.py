@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from unittest.mock import patch
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 from PIL import Image
@@ -81,7 +81,7 @@ class Labelling(RuleBasedStateMachine):
         views = [shown(place) for place in places]
         for picture in self.pictures:
             texts = {view[picture] for view in views}
-            assert all(x == caption_of(picture) or x.startswith("Mine") for x in texts)
+            assert all(x == caption_of(picture) or x.startswith("Mine") for x in texts), views
             is_named = any(line.startswith(f"{picture}:") for line in summary.conflicts)
             assert is_named == (len(texts) > 1)
         if named == "table and sidecar":
@@ -169,6 +169,7 @@ TestLabelling.settings = settings(
     derandomize=True,
     database=None,
     deadline=None,
+    phases=[Phase.generate],  # shrinking takes minutes
     max_examples=int(os.environ.get("LABEL_EXAMPLES", 40)),
     stateful_step_count=25,
     suppress_health_check=list(HealthCheck),
