@@ -170,7 +170,7 @@ TestLabelling.settings = settings(
     database=None,
     deadline=None,
     phases=[Phase.generate],  # shrinking takes minutes
-    max_examples=int(os.environ.get("LABEL_EXAMPLES", 40)),
+    max_examples=int(os.environ.get("LABEL_EXAMPLES", 60)),
     stateful_step_count=25,
     suppress_health_check=list(HealthCheck),
 )
