@@ -79,7 +79,7 @@ def follow(view: View, changed: Mapping[str, tuple[str, str]], contents: Content
             now = changed[name][1] if name in changed else ""
             left = replace(with_machine(with_own(label, ""), None), votes=(), cells=None, digest="")
             labels[name] = replace(left, stamp=now, file_stamp="")
-    for name, text in moves.stray_captions():
+    for name, text in moves.strays.items():
         labels[name] = remembering(labels[name], text)
     for name, label in labels.items():
         if label is not BLANK:
@@ -108,30 +108,38 @@ class _Moves:
         for digest, names in arrivals.items():
             if names != holders[digest]:
                 self._pair(names, holders[digest], digest)
-        for name, donor in self.donors.items():
-            seen, old = self._read(name), view.labels[donor]
-            before = view.labels.get(name, BLANK).shown
-            is_new = seen and seen.text and not (before and before.text == seen.text)
-            if seen and is_new and old.shown and seen.text == old.shown.text:
-                self._carried.add(name)
+        self.strays = dict(self._stray_captions())
+        self._carried.update(name for name in self.donors if self._came_along(name))
         self.given_away = {donor for donor in self.donors.values() if self._has_left(donor)}
-        for name, donor in list(self.donors.items()):
-            if self._keeps_own(name) and self.current(donor).own not in (
-                "",
-                self.current(name).own,
-            ):
-                self.given_away.discard(donor)  # its text has found no new place
+        # A text that finds its new place taken stays where it is, and so takes that place in turn.
+        waiting = list(self.donors)
+        while waiting:
+            donor = self.donors.get(name := waiting.pop())
+            is_taken = donor in self.given_away and self._keeps_own(name)
+            if donor and is_taken and self.current(donor).own not in ("", self.current(name).own):
+                self.given_away.remove(donor)
+                waiting.append(donor)
 
     def current(self, name: str) -> Label:
-        """With any edit that was made under the old name."""
+        """With any edit that was made under that name."""
         if name not in self._current:
-            label = self._view.labels.get(name, BLANK)
-            if name not in self._carried and label is not BLANK and (seen := self._read(name)):
-                label = noticed(label, seen)
+            labels = self._view.labels
+            label = labels.get(name, BLANK)
+            if name not in self._carried and (seen := self._read(name)):
+                donor = labels.get(self.donors.get(name, ""), BLANK)
+                label = noticed(label, seen, (*donor.machine_texts, self.strays.get(name, "")))
             self._current[name] = label
         return self._current[name]
 
-    def stray_captions(self) -> Iterator[tuple[str, str]]:
+    def _came_along(self, name: str) -> bool:
+        """Whether the row or sidecar under the name is its donor's, perhaps edited since."""
+        labels, donor, seen = self._view.labels, self.donors[name], self._read(name)
+        before, theirs = labels.get(name, BLANK).shown, labels[donor].shown
+        if not (seen and seen.text and theirs) or (before and before.text == seen.text):
+            return False
+        return seen.text == theirs.text or not (before or name in self.strays or self._read(donor))
+
+    def _stray_captions(self) -> Iterator[tuple[str, str]]:
         """Machine texts that have left one name for another, perhaps without their picture."""
         labels, places = self._view.labels, defaultdict(list)
         for name, label in labels.items():

@@ -273,3 +273,12 @@ def test_a_persons_own_image_id_stays(caption):
     paint("p/a.png", "blue")
     caption("p", "-o", "c.json")
     assert rows("c.json")[0] == dict(image_id=7, file_name="p/a.png", caption=BLUE, confidence=0.2)  # noqa: C408
+
+
+def test_a_sidecar_that_moves_with_the_wrong_picture_costs_no_text(caption):
+    write("txt", "p/a.png", "One"), write("txt", "p/b.png", "Two")
+    caption("p", "--sidecar", "txt")
+    for old, new in (("a.png", "c.png"), ("b.png", "a.png"), ("b.txt", "c.txt")):
+        Path("p", old).rename(Path("p", new))
+    caption("p", "--sidecar", "txt")
+    assert shown("txt") == {"p/a.png": "One", "p/c.png": "Two"}
