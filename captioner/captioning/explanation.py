@@ -8,8 +8,9 @@ import numpy as np
 from PIL import Image
 
 from captioner.arrays import Floats
+from captioner.captioning.concept_describer import describer_for
 from captioner.captioning.confidence import details
-from captioner.captioning.describer import Describer
+from captioner.captioning.describer import Batch
 from captioner.captioning.ensemble import Ensemble
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.teacher_forcing import gaze, require_attention, retrace
@@ -61,7 +62,9 @@ def explain(
     if text is not None and not 1 <= (count := len(cased_tokens(text))) <= MAX_WORDS:
         raise UsageError(f"The text must have from 1 to {MAX_WORDS} words, not {count}.")
     model = ModelFile.load(model)
-    describer = Describer(model, CaptionOptions(beam_size=beam_size))
+    describer = describer_for(model, CaptionOptions(beam_size=beam_size))
+    if hasattr(picture, "read"):  # it is loaded twice
+        picture = picture.read()
     pixels = load_pixels(picture, model.header.encoder.size)
     runtime = RuntimeOptions(device, precision, encoder_folder)
     chosen = runtime.choose_device(1)
@@ -72,7 +75,9 @@ def explain(
     subject = None
     if text is None:
         begin = partial(Ensemble([model], [decoder]).begin, [features])
-        [(caption, subject)] = describer.describe(begin, features.pooled, [b""], details([pixels]))
+        [(caption, subject)] = describer.describe(
+            Batch(begin, features.pooled, [b""], details([pixels]))
+        )
         text = caption.text
 
     lead = describer.lead(text, subject)

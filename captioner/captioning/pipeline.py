@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
+from captioner.captioning.concept_describer import describer_for
 from captioner.captioning.confidence import details
+from captioner.captioning.describer import Batch, Describer
 from captioner.captioning.describer import Caption as Caption
-from captioner.captioning.describer import Describer
 from captioner.captioning.ensemble import Ensemble
 from captioner.captioning.options import CaptionOptions
 from captioner.data.model_file import ModelFile, ModelSource
@@ -54,7 +55,7 @@ class Captioner:
         device = self._runtime.choose_device(len(sources))
         if device not in self._engines:
             self._engines[device] = _Engine(self.models, device, self._runtime)
-        engine, describer = self._engines[device], Describer(self.models[0], options)
+        engine, describer = self._engines[device], describer_for(self.models[0], options)
         size = self.models[0].header.encoder.size
         return map_pictures(lambda pixels: engine.caption(pixels, describer), sources, size, device)
 
@@ -75,5 +76,7 @@ class _Engine:
         raw = {key: encoder.raw(pixels) for key, encoder in self._encoders.items()}
         features = [self._encoders[key].project(raw[key], m.projection) for m, key in self._members]
         begin, identities = partial(self._ensemble.begin, features), [x.data for x in pixels]
-        described = describer.describe(begin, features[0].pooled, identities, details(pixels))
+        described = describer.describe(
+            Batch(begin, features[0].pooled, identities, details(pixels))
+        )
         return [caption for caption, _ in described]

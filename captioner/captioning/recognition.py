@@ -32,7 +32,7 @@ _SHARE_OF_PARENT = 0.6  # that a kind needs, to be said in place of its parent
 _CANDIDATES = 24
 
 
-class Seen(NamedTuple):
+class Recognition(NamedTuple):
     own: Floats  # [N], each concept's probability without its kinds'
     beliefs: Floats  # [N]
     form: str
@@ -53,7 +53,7 @@ class Recognizer:
         self._starts = np.argsort(self._order)
         self._ends = self._starts + np.bincount([x for lineage in lineages for x in lineage])
 
-    def look(self, pooled: Floats) -> list[Seen]:
+    def look(self, pooled: Floats) -> list[Recognition]:
         """From [P, G]."""
         logits = matrix_product(self._weight, (pooled / self._gain + self._mean).T).T + self._bias
         own, forms = map(_softmax, np.split(logits, [len(self._order)], 1))
@@ -61,7 +61,7 @@ class Recognizer:
         beliefs = (sums[:, self._ends] - sums[:, self._starts]).astype(np.float32).clip(1e-12)
         names = list(FORMS)
         return [
-            Seen(
+            Recognition(
                 own[row],
                 beliefs[row],
                 names[odds.argmax()],
@@ -74,7 +74,7 @@ class Recognizer:
     def _alike(self) -> list[list[bool]]:
         return [[kind == other for other in FORMS.values()] for kind in FORMS.values()]
 
-    def candidates(self, seen: Seen) -> list[int]:
+    def candidates(self, seen: Recognition) -> list[int]:
         """The likeliest concepts, each as particular as its belief allows; the best first."""
         concepts, beliefs = self.tree.concepts, seen.beliefs
         found = set()
@@ -97,7 +97,7 @@ class Recognizer:
         }
         return [x for x in ranked if x not in above and concepts[x].use == "said"]
 
-    def subject(self, seen: Seen, candidates: list[int]) -> int | None:
+    def subject(self, seen: Recognition, candidates: list[int]) -> int | None:
         """The best of the `candidates` that is no person or, if unsure, what it is a kind of."""
         best = next((x for x in candidates if not self.tree.is_person(x)), None)
         if best is None:

@@ -1,14 +1,18 @@
 """Captions for the parts of a picture, by the decoder that an alignment model holds."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
+import numpy as np
 from msgspec.structs import replace
 
 from captioner.arrays import Floats
+from captioner.captioning.concept_describer import ConceptDescriber
 from captioner.captioning.confidence import confidence
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.writer import Writer
+from captioner.data.english import ADJECTIVES
 from captioner.data.model_file import ModelFile
 from captioner.data.picture_sources import picture_list
 from captioner.data.pictures import PictureError, PictureSource
@@ -52,15 +56,20 @@ class RegionCaptioner(Engine):
 
         def work(picture: PictureSource) -> list[Region] | PictureError:
             try:
-                return self._distinct(self._look(picture, device), options)[:count]
+                return self._distinct(self._look(picture, device), device, options)[:count]
             except PictureError as error:
                 return error
 
         return map_batches(lambda batch: list(map(work, batch)), pictures, device)
 
-    def _distinct(self, seen: Seen, options: CaptionOptions) -> list[Region]:
-        boxes, vectors, size = seen
-        boxes, captions = boxes[1:], self.describe(vectors[1:], options)  # 0 is the whole picture
+    def _distinct(self, seen: Seen, device: str, options: CaptionOptions) -> list[Region]:
+        boxes, size = seen.boxes[1:], seen.size  # 0 is the whole picture
+        captions = self.describe(
+            seen.vectors[1:], dataclasses.replace(options, plain=True, prefix="", suffix="")
+        )
+        if self._concepts and not options.beginning:
+            captions = self._with_subjects(captions, boxes, seen.raw, device, options)
+        captions = [(options.styled(text), odds) for text, odds in captions]
         is_near = overlaps(boxes, boxes) > _SAME_THING
         kept: list[int] = []
         for place, (text, _) in enumerate(captions):
@@ -75,11 +84,43 @@ class RegionCaptioner(Engine):
         model, decoder = self._decoder
         writer, steps = Writer(model, options), decoder.begin(Features(regions[:, None], regions))
         written = writer.write(steps, [region.tobytes() for region in regions])
-        return [(writer.text(best), confidence(best, 1.0)) for best, *_ in written]
+        return [(options.styled(writer.words(best)), confidence(best, 1.0)) for best, *_ in written]
+
+    def _with_subjects(
+        self,
+        captions: Sequence[tuple[str, float]],
+        boxes: Floats,
+        raw: Floats,
+        device: str,
+        options: CaptionOptions,
+    ) -> list[tuple[str, float]]:
+        """A phrase that misses what is recognized in its box's cells gives way to that concept."""
+        assert self._concepts
+        side = len(raw)
+        shares = (np.arange(side) + 0.5) / side
+        spans = (
+            boxes[:, :2, None] + (boxes[:, 2:] - boxes[:, :2])[..., None] * shares
+        )  # [R, 2, side]
+        columns, rows = (spans * side).astype(int).clip(0, side - 1).transpose(1, 0, 2)
+        grids = raw[
+            rows[:, :, None], columns[:, None]
+        ]  # each box's cells, stretched to a whole grid
+        pooled = self._encoder(device).project(grids, self._concepts.projection).pooled
+        return ConceptDescriber(self._concepts, options).corrected(captions, pooled)
+
+    @cached_property
+    def _concepts(self) -> ModelFile | None:
+        """The shipped captioner that shares the model's encoder."""
+        shipped = ModelFile.load()
+        is_shared = shipped.header.encoder == self.model.header.encoder
+        return shipped if is_shared and shipped.header.concepts else None
 
     @cached_property
     def _decoder(self) -> tuple[ModelFile, DecoderRunner]:
         header = self.model.header
-        model = ModelFile(replace(header, arch="mrnn", settings=header.settings["decoder"]), {})
+        # Its training snippets were cut anywhere, so it would stop at "a black".
+        dangling = (*header.habits.dangling, *ADJECTIVES)
+        habits, settings = replace(header.habits, dangling=dangling), header.settings["decoder"]
+        model = ModelFile(replace(header, arch="mrnn", settings=settings, habits=habits), {})
         model = model.with_part("network", self.model.part("network.decoder"))
         return model, DecoderRunner.of_file(model, "cpu")

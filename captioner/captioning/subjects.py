@@ -10,7 +10,7 @@ import numpy as np
 
 from captioner.arrays import Floats, Ints, to_numpy
 from captioner.captioning.rules import FAULT
-from captioner.data.concepts import Concept, Mention, Number
+from captioner.data.concepts import Concept, ConceptName, Number
 from captioner.data.english import DANGLING_WORDS, DETERMINERS, plural
 from captioner.data.vocabulary import END, Vocabulary
 from captioner.runtime.decoder import Steps
@@ -73,7 +73,7 @@ def has_determiner(words: Sequence[str]) -> bool:
 _PHRASE_STARTS = (DANGLING_WORDS | DETERMINERS) - {"and", "very"}
 
 
-def placeholder_for(mention: Mention, concept: Concept) -> str:
+def placeholder_for(mention: ConceptName, concept: Concept) -> str:
     return PLACEHOLDERS["plural" if mention.is_plural else concept.number]
 
 

@@ -52,7 +52,7 @@ class Writer:
             beginning=self._beginning,
         )
 
-    def text(self, sentence: Sentence, subject: Subject | None = None) -> str:
+    def words(self, sentence: Sentence, subject: Subject | None = None) -> str:
+        """As running text, not yet styled."""
         words = subject.spelt(sentence.words, self._vocabulary) if subject else sentence.words
-        text = self._vocabulary.decode(words, after=self._options.beginning.strip())
-        return self._options.styled(text)
+        return self._vocabulary.decode(words, after=self._options.beginning.strip())

@@ -59,7 +59,7 @@ def listed_concepts() -> tuple[Concept, ...]:
     return tuple(concepts)
 
 
-class Mention(msgspec.Struct, frozen=True):
+class ConceptName(msgspec.Struct, frozen=True):
     start: int
     end: int
     senses: tuple[int, ...]  # the concepts of that name
@@ -91,13 +91,13 @@ class ConceptTree:
                 names[form] = (senses if place in senses else (*senses, place)), is_plural
         return names
 
-    def mentions(self, words: Sequence[str]) -> list[Mention]:
+    def mentions(self, words: Sequence[str]) -> list[ConceptName]:
         """The concepts that lower-case `words` name. The longest name wins: no dog in "hot dog"."""
         found, start = [], 0
         while start < len(words):
             for end in range(min(len(words), start + _LONGEST_NAME), start, -1):
                 if named := self.names.get(" ".join(words[start:end])):
-                    found.append(Mention(start, end, *named))
+                    found.append(ConceptName(start, end, *named))
                     break
             start = end
         return found

@@ -18,6 +18,11 @@ DANGLING_WORDS = frozenset(_DANGLING.split())
 DETERMINERS = frozenset(
     ["a", "an", "the", "one", "this", "its", "his", "her", "their", "my", "our"]
 )
+_ADJECTIVES = """
+    black blue brown colorful dark gray green grey orange pink purple red tan white yellow blond
+    big large little long old older small tall young grassy rocky sandy snowy wooden one two three
+"""
+ADJECTIVES = tuple(_ADJECTIVES.split())
 
 # Words about origin, belief, health, build or sex, which no picture shows or no caption needs.
 _UNSAID = """

@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 
 from captioner.arrays import Floats
-from captioner.captioning.describer import Describer, Description
+from captioner.captioning.concept_describer import describer_for
+from captioner.captioning.describer import Batch, Description
 from captioner.captioning.ensemble import Ensemble
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.teacher_forcing import follow
@@ -46,13 +47,15 @@ class Decoding:
         self.decoders = [DecoderRunner.of_file(model, split.device) for model in models]
 
     def describe(self, options: CaptionOptions) -> list[Description]:
-        split, describer = self._split, Describer(self._models[0], options)
+        split, describer = self._split, describer_for(self._models[0], options)
         ensemble = Ensemble(self._models, self.decoders)
 
         def work(rows: Sequence[int]) -> list[Description]:
             features = [split.features(rows, member) for member in range(len(self._models))]
             keys = [split.examples[row].key for row in rows]
-            return describer.describe(partial(ensemble.begin, features), features[0].pooled, keys)
+            return describer.describe(
+                Batch(partial(ensemble.begin, features), features[0].pooled, keys)
+            )
 
         return split.map(work, "Captioning")
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from captioner.captioning.describer import Describer
+from captioner.captioning.concept_describer import describer_for
 from captioner.captioning.teacher_forcing import Gaze, gaze, require_attention, retrace
 from captioner.data.english import DANGLING_WORDS
 from captioner.data.tokenizer import tokenize
@@ -35,7 +35,7 @@ def evaluate_grounding(job: Job) -> Evaluation:
     split = job.load_split()
     objects = None if instances is None else objects_of(split.entries, instances)
     decoding = Decoding(job.models, split)
-    described, describer = decoding.describe(job.options), Describer(model, job.options)
+    described, describer = decoding.describe(job.options), describer_for(model, job.options)
     captions = [caption.text for caption, _ in described]
 
     def look(rows: Sequence[int]) -> list[Gaze]:

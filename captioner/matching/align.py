@@ -25,7 +25,7 @@ class Aligner(Engine):
         if len(WORD.findall(sentence)) > MOST_WORDS:
             raise UsageError(f"The sentence is over the limit of {MOST_WORDS} words.")
         words = self._read_query(sentence)
-        boxes, vectors, size = self._look(picture)
+        boxes, vectors, size, _ = self._look(picture)
         scores = region_scores(words, vectors)
         return [
             Region.scaled(sentence[start:stop], boxes[region], size, score)

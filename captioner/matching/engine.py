@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from captioner.arrays import Floats
+from captioner.arrays import Floats, to_numpy
 from captioner.data.model_file import ModelSource
 from captioner.data.pictures import PictureSource, load_picture
 from captioner.errors import UsageError
@@ -30,6 +30,7 @@ class Seen(NamedTuple):
     boxes: Floats  # [R, 4], as shares of the picture's sides
     vectors: Floats  # [R, J]
     size: tuple[int, int]  # the picture's width and height, as a viewer shows it
+    raw: Floats  # the encoder's raw grid [rows, columns, raw channels]
 
 
 class Engine:
@@ -66,9 +67,10 @@ class Engine:
         side = self.model.header.encoder.size
         picture = load_picture(source, side)
         pixels = np.asarray(picture.image.resize((side, side), Image.Resampling.BICUBIC))
-        features = self._features([pixels], device or self._runtime.choose_device(1))
-        [boxes], [vectors] = self._runner.see(features)
-        return Seen(boxes, vectors, picture.full_size)
+        encoder = self._encoder(device or self._runtime.choose_device(1))
+        raw = encoder.raw([pixels])
+        [boxes], [vectors] = self._runner.see(encoder.project(raw, self.model.projection))
+        return Seen(boxes, vectors, picture.full_size, to_numpy(raw)[0])
 
     def _read(self, texts: Sequence[str]) -> Parts:
         if len(texts) < _TEXTS_THAT_REPAY_TORCH:

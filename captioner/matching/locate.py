@@ -15,7 +15,7 @@ class Locator(Engine):
         """Best first, and none that mostly repeats a better one. The score is a cosine."""
         check_count(top)
         wanted = self._read_query(phrase_prompt(phrase))
-        boxes, vectors, size = self._look(picture)
+        boxes, vectors, size, _ = self._look(picture)
         scores = wanted @ vectors.T
         [order], [is_new] = rank_boxes(scores, boxes)
         return [Region.scaled(phrase, boxes[x], size, scores[0, x]) for x in order[is_new][:top]]

@@ -22,7 +22,14 @@ if TYPE_CHECKING:
     from captioner.models.encoder import Encoder
 
 # All that stands between a picture's file and its features.
-_SOURCES = ("data/pictures", "data/pictures/*", "models/encoder", "models/clip", "models/siglip")
+_SOURCES = (
+    "data/pictures",
+    "data/picture_formats",
+    "data/colours",
+    "models/encoder",
+    "models/clip",
+    "models/siglip",
+)
 _INT8_SOURCES = ("runtime/int8/rewrite", "runtime/int8/transformer")
 
 

@@ -73,7 +73,7 @@ def test_a_damaged_header_gives_a_caption_or_a_clear_error(tmp_path_factory, dat
         steps = DecoderRunner.of_module(load_decoder(model), "cpu").begin(features)
         writer = Writer(model, CaptionOptions())
         [[best]] = writer.write(steps, [b""])
-        assert writer.text(best).endswith(".")
+        assert writer.words(best).split()
 
 
 @pytest.mark.parametrize(

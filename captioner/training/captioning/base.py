@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from captioner.arrays import Ints, to_numpy
-from captioner.captioning.describer import Describer
+from captioner.captioning.concept_describer import describer_for
+from captioner.captioning.describer import Batch
 from captioner.captioning.ensemble import Ensemble
 from captioner.captioning.options import CaptionOptions
 from captioner.data.model_file import ModelFile
@@ -111,14 +112,16 @@ def write_captions(
     model: ModelFile, decoder: Decoder, inputs: Inputs, items: Sequence[Item]
 ) -> tuple[list[str], float]:
     """A caption for each item, and the mean loss for a word of their references."""
-    describer, encode = Describer(model, CaptionOptions()), model.vocabulary.encode
+    describer, encode = describer_for(model, CaptionOptions()), model.vocabulary.encode
     ensemble = Ensemble([model], [DecoderRunner.of_module(decoder, decoder.device)])
     captions, loss, words = [], 0.0, 0
     for start in range(0, len(items), _VALIDATION_BATCH):
         batch = items[start : start + _VALIDATION_BATCH]
         grid, pooled = inputs(batch)
         begin = partial(ensemble.begin, [Features(grid, pooled)])
-        described = describer.describe(begin, to_numpy(pooled.float()), [x.key for x in batch])
+        described = describer.describe(
+            Batch(begin, to_numpy(pooled.float()), [x.key for x in batch])
+        )
         captions += [caption.text for caption, _ in described]
         owners = [place for place, item in enumerate(batch) for _ in item.captions]
         targets = pad(

@@ -7,10 +7,10 @@ import numpy as np
 from torch import Tensor
 
 from captioner.arrays import Floats
-from captioner.captioning.describer import Lexicon
-from captioner.captioning.recognition import Seen
+from captioner.captioning.glossary import Glossary
+from captioner.captioning.recognition import Recognition
 from captioner.captioning.subjects import PLACEHOLDERS, Subject, has_determiner, placeholder_for
-from captioner.data.concepts import Mention
+from captioner.data.concepts import ConceptName
 from captioner.data.english import DANGLING_WORDS
 from captioner.data.model_file import ModelFile
 from captioner.data.tokenizer import tokenize
@@ -36,30 +36,32 @@ class Lesson(NamedTuple):
 
 class SubjectLessons:
     def __init__(self, model: ModelFile, share: float) -> None:
-        self._vocabulary, self._share, self._lexicon = model.vocabulary, share, Lexicon.of(model)
+        self._vocabulary, self._share, self._glossary = model.vocabulary, share, Glossary.of(model)
 
     def draw(
         self, items: Sequence[Item], captions: Sequence[str], pooled: Tensor, seeds: Sequence[int]
     ) -> list[Lesson]:
         """One for each picture's caption, from its pooled vector [P, G]."""
-        seen = self._lexicon.recognizer.look(pooled.detach().float().cpu().numpy())
+        seen = self._glossary.recognizer.look(pooled.detach().float().cpu().numpy())
         chances = (np.random.default_rng([seed, 4]) for seed in seeds)
         return list(map(self._lesson, items, captions, seen, chances))
 
     def guesses(self, sentences: Sequence[Sequence[str]], references: Sequence[str]) -> list[int]:
         """How many things each of the `sentences` names that no reference does."""
-        tree = self._lexicon.tree
-        known = {x for text in references for m in self._lexicon.mentions(text) for x in m.senses}
+        tree = self._glossary.tree
+        known = {x for text in references for m in self._glossary.mentions(text) for x in m.senses}
 
-        def is_guess(mention: Mention) -> bool:
+        def is_guess(mention: ConceptName) -> bool:
             family = tree.concepts[tree.lineages[mention.senses[0]][-1]].name
             is_known = any(tree.are_related(x, other) for x in mention.senses for other in known)
             return not is_known and family not in _BACKGROUNDS
 
         return [sum(_is_noun(x, m) and is_guess(m) for m in tree.mentions(x)) for x in sentences]
 
-    def _lesson(self, item: Item, caption: str, seen: Seen, chance: np.random.Generator) -> Lesson:
-        tree, recognizer = self._lexicon.tree, self._lexicon.recognizer
+    def _lesson(
+        self, item: Item, caption: str, seen: Recognition, chance: np.random.Generator
+    ) -> Lesson:
+        tree, recognizer = self._glossary.tree, self._glossary.recognizer
         tokens, words = tokenize(caption), self._vocabulary.encode(caption)
         choices = []
         for mention in (
@@ -87,6 +89,6 @@ class SubjectLessons:
         return Lesson(words, subject, recognizer.cue(told, is_extra=item.is_extra))
 
 
-def _is_noun(tokens: Sequence[str], mention: Mention) -> bool:
+def _is_noun(tokens: Sequence[str], mention: ConceptName) -> bool:
     after = tokens[mention.end : mention.end + 1]
     return all(word in _AFTER_NOUN or word.endswith(("ing", "ed")) for word in after)

@@ -1,0 +1,81 @@
+"""What a model's words name, and so how well a picture supports them.
+
+Shapes: P pictures, V words of the vocabulary.
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from captioner.arrays import Floats, Ints
+from captioner.captioning.recognition import Recognition, Recognizer
+from captioner.data.concepts import ConceptName
+from captioner.data.model_file import ModelFile
+from captioner.data.tokenizer import tokenize
+
+# A word costs so much for each factor of e by which its belief falls short of these.
+_RIVAL_SHARE, _RIVAL_COST = 0.02, 1.0  # a share of its family's: of all animals, for "bear"
+FAINT, _FAINT_COST = 1e-5, 0.3
+_WORTH_NAMING = 0.15  # the least belief in a subject for which a text is given up
+_SUPPORTED = 0.1  # a text stands if it names a thing with this share of the subject's belief
+
+
+class Glossary:
+    _made: ClassVar["WeakKeyDictionary[ModelFile, Glossary]"] = WeakKeyDictionary()
+
+    @classmethod
+    def of(cls, model: ModelFile) -> "Glossary":
+        """It takes a moment to make, so each model keeps its own."""
+        if model not in cls._made:
+            cls._made[model] = cls(model)
+        return cls._made[model]
+
+    def __init__(self, model: ModelFile) -> None:
+        self.recognizer = Recognizer(model)
+        self.tree = tree = self.recognizer.tree
+        numbers = model.vocabulary.numbers
+        named = ((word, tree.names[word][0]) for word in numbers if word in tree.names)
+        nouns = {word: list(senses) for word, senses in named if not tree.is_person(senses[0])}
+        self._size, self._words = len(model.vocabulary), np.array([numbers[x] for x in nouns], int)
+        self._meanings = [senses[0] for senses in nouns.values()]
+        self._families = np.array([tree.lineages[x][-1] for x in self._meanings], int)
+        for name, (senses, _) in tree.names.items():  # a teddy bear supports the word "bear"
+            for word in name.split(" ") if " " in name else ():
+                nouns.get(word, []).extend(senses)
+        self._senses = np.array([x for senses in nouns.values() for x in senses], int)
+        self._starts = np.cumsum([0, *map(len, nouns.values())])[:-1]
+
+    def costs(self, seen: Sequence[Recognition]) -> Floats:
+        """[P, V], to be taken from the words' log-probabilities."""
+        beliefs = np.stack([x.beliefs for x in seen])
+        support = np.maximum.reduceat(beliefs[:, self._senses], self._starts, 1)  # [P, nouns]
+        family = beliefs[:, self._families]
+        rivalry = family * np.log(_RIVAL_SHARE * family / support).clip(0)
+        costs = np.zeros((len(seen), self._size), np.float32)
+        costs[:, self._words] = _RIVAL_COST * rivalry + _FAINT_COST * np.log(FAINT / support).clip(
+            0
+        )
+        return costs
+
+    def synonyms(self, concept: int) -> Ints:
+        """The words for a concept, for its kinds, and for what it is a kind of."""
+        return self._words.compress([self.tree.are_related(concept, x) for x in self._meanings])
+
+    def mentions(self, text: str) -> list[ConceptName]:
+        return self.tree.mentions(tokenize(text))
+
+    def named(self, text: str, seen: Recognition) -> list[int]:
+        """The concepts in a text, each in the sense that the picture favours."""
+        return [max(x.senses, key=lambda sense: seen.beliefs[sense]) for x in self.mentions(text)]
+
+    def support(self, text: str, seen: Recognition) -> float:
+        """The belief in the likeliest thing that a text names. Any person supports any other."""
+        tree = self.tree
+        things = [tree.lineages[x][-1] if tree.is_person(x) else x for x in self.named(text, seen)]
+        return min(1.0, float(seen.beliefs[things].max(initial=0)))
+
+    def misses(self, text: str, seen: Recognition, subject: int) -> bool:
+        belief = float(seen.beliefs[subject])
+        return belief >= _WORTH_NAMING and self.support(text, seen) < _SUPPORTED * belief
