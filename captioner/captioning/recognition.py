@@ -4,8 +4,10 @@ Shapes: P pictures, N concepts, G channels of the pooled vector. A concept's bel
 probability that the picture's subject is that concept or a kind of it.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -76,26 +78,19 @@ class Recognizer:
 
     def candidates(self, seen: Recognition) -> list[int]:
         """The likeliest concepts, each as particular as its belief allows; the best first."""
-        concepts, beliefs = self.tree.concepts, seen.beliefs
-        found = set()
-        for best in np.argpartition(seen.own, -_CANDIDATES)[-_CANDIDATES:].tolist():
-            said = list(self._said(best))
-            # The last of a long line, such as "animal", is no rival to the kinds under it.
-            rivals = said[1:-1] if len(self.tree.lineages[best]) > 2 else []
-            clear = (
-                x
-                for x, up in zip(said, rivals, strict=False)
-                if beliefs[x] >= _SHARE_OF_PARENT * beliefs[up]
-            )
-            found.update([next(clear, said[len(rivals)])] if said else [])
-        ranked = sorted(found, key=lambda x: (-beliefs[x], x))
-        above = {
-            x
-            for concept in ranked
-            for x in self.tree.lineages[concept][1:]
-            if beliefs[concept] >= _SHARE_OF_PARENT * beliefs[x]
-        }
-        return [x for x in ranked if x not in above and concepts[x].use == "said"]
+        beliefs, count = seen.beliefs, min(_CANDIDATES, len(seen.own))
+
+        def is_clear(kind: int, parent: int) -> bool:
+            return bool(beliefs[kind] >= _SHARE_OF_PARENT * beliefs[parent])
+
+        found: defaultdict[int, float] = defaultdict(float)
+        for best in np.argpartition(seen.own, -count)[-count:].tolist():
+            if said := list(self._said(best)):
+                # The top of a tree, such as "animal", is too general to take a kind's place here.
+                line = [x for x in said if self.tree.concepts[x].parent >= 0] or said
+                clear = (x for x, parent in pairwise(line) if is_clear(x, parent))
+                found[next(clear, line[-1])] += float(seen.own[best])
+        return sorted(found, key=lambda x: (-found[x], x))
 
     def subject(self, seen: Recognition, candidates: list[int]) -> int | None:
         """The best of the `candidates` that is no person or, if unsure, what it is a kind of."""
