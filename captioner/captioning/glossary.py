@@ -19,7 +19,7 @@ from captioner.data.tokenizer import tokenize
 _RIVAL_SHARE, _RIVAL_COST = 0.02, 1.0  # a share of its family's: of all animals, for "bear"
 FAINT, _FAINT_COST = 1e-5, 0.3
 _WORTH_NAMING = 0.15  # the least belief in a subject for which a text is given up
-_SUPPORTED = 0.1  # a text stands if it names a thing with this share of the subject's belief
+_SUPPORTED = 0.3  # a text stands if it names a thing with this share of the subject's belief
 
 
 class Glossary:

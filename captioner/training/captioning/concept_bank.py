@@ -35,7 +35,7 @@ _CUE_WIDTH = 64
 _SHARPNESS = 110
 _KEPT_PRIOR = 0.6  # of each concept's mean cosine, much of which is its wording's doing
 # Faster learning gains on the labelled concepts, and loses on all the others.
-_MEANS_SHARE, _OWN_RATE, _SHARED_RATE, _EPOCHS, _BATCH = 0.1, 300, 0.05, 2, 512
+_MEANS_SHARE, _OWN_RATE, _SHARED_RATE, _EPOCHS, _BATCH = 0.1, 100, 0.03, 2, 512
 _PHOTO_ODDS = 2.0  # in logits: calling a photo a drawing costs its whole caption
 _FORM_DECAY = 3e-5
 
@@ -90,7 +90,9 @@ def fit_concepts(
     shared = torch.zeros(len(centre), len(centre), requires_grad=True)
     rates = [{"params": [own], "lr": _OWN_RATE}, {"params": [shared], "lr": _SHARED_RATE}]
     optimizer, spread = torch.optim.SGD(rates), start - start.mean(0)
-    for batch in (x for _ in range(_EPOCHS) for x in torch.randperm(len(pictures)).split(_BATCH)):
+    steps = -(-len(pictures) // _BATCH)  # of equal size: a few leftovers would throw it off
+    orders = (torch.randperm(len(pictures)) for _ in range(_EPOCHS))
+    for batch in (x for order in orders for x in order.tensor_split(steps)):
         logits = pictures[batch] @ (start + own).T + pictures[batch] @ shared @ spread.T + bias
         is_right = torch.stack([kinds[list(named[row])].any(0) for row in batch.tolist()])
         losses = logits.logsumexp(1) - logits.masked_fill(~is_right, -1e4).logsumexp(1)
