@@ -38,17 +38,36 @@ class Embedder(nn.Module):
     def in_context(self, alone: Tensor, inputs: Tensor, is_word: Tensor) -> Tensor:
         """The bidirectional RNN, from [S, T, J] and [S, T, 2H] to [S, T, J]."""
         forward, backward = inputs.chunk(2, -1)
-        # Both directions step together. Padding feeds in nothing, so it leaves a blank state blank.
-        inputs = torch.stack([forward, (backward * is_word[..., None]).flip(1)])  # [2, S, T, H]
+        # Padding feeds in nothing, so it leaves a blank state blank.
+        recur = self._as_operator if torch.onnx.is_in_onnx_export() else self._step_by_step
+        context = recur(forward, backward * is_word[..., None])
+        # Not in the paper: the word's own vector goes round the RNN, which says how much it counts.
+        words: Tensor = 2 * self.weight(context).sigmoid() * alone + self.leave(context)
+        return words * (is_word[..., None] * _SHARPNESS / words.shape[-1]).to(words)
+
+    def _step_by_step(self, forward: Tensor, backward: Tensor) -> Tensor:
+        """From each direction's inputs [S, T, H] to the sum of their states. They step together."""
+        inputs = torch.stack([forward, backward.flip(1)])  # [2, S, T, H]
         state, states = torch.zeros_like(inputs[:, :, 0]), []
         for entering in inputs.unbind(2):
             state = (entering + state @ self.recur).relu()
             states.append(state)
         forward, backward = torch.stack(states, 2)
-        context = forward + backward.flip(1)
-        # Not in the paper: the word's own vector goes round the RNN, which says how much it counts.
-        words: Tensor = 2 * self.weight(context).sigmoid() * alone + self.leave(context)
-        return words * (is_word[..., None] * _SHARPNESS / words.shape[-1]).to(words)
+        return forward + backward.flip(1)
+
+    def _as_operator(self, forward: Tensor, backward: Tensor) -> Tensor:
+        """The same as ONNX's RNN, which takes any length. The exporter would unroll a loop."""
+        sentences, length, hidden = forward.shape
+        inputs = torch.cat([forward, backward], -1).transpose(0, 1)  # [T, S, 2H]
+        halves = torch.eye(2 * hidden).view(2, hidden, -1)  # gives each direction its own inputs
+        states = torch.onnx.ops.symbolic(
+            "RNN",
+            [inputs, halves, self.recur.mT],
+            {"hidden_size": hidden, "direction": "bidirectional", "activations": ["Relu", "Relu"]},
+            dtype=inputs.dtype,
+            shape=(length, 2, sentences, hidden),
+        )
+        return states.sum(1).transpose(0, 1)
 
 
 class Alignment(Matcher):

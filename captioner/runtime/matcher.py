@@ -19,9 +19,7 @@ if TYPE_CHECKING:
     from captioner.models.matcher import Matcher
 
 MATCHING_ARCHS = ("two-branch", "cca", "alignment")
-# A compiled RNN is unrolled, so sentences are padded to one of a few lengths.
-_LENGTHS = (1, 32, 128)
-MOST_WORDS = _LENGTHS[-1]
+MOST_WORDS = 128
 
 
 class Regions(NamedTuple):
@@ -49,32 +47,25 @@ class MatcherRunner:
     @staticmethod
     def of_file(model: ModelFile) -> "MatcherRunner":
         """For the CPU. Each graph is loaded when it is first needed."""
-        by_word = model.header.arch == "alignment"
 
-        def export(length: int) -> "onnx.ModelProto":
+        def export(head: str) -> "onnx.ModelProto":
             from captioner.runtime.torch_matcher import export_read, export_see, load_matcher
 
             matcher = load_matcher(model)
-            return export_read(matcher, length) if length else export_see(matcher)
+            return export_read(matcher) if head == "text" else export_see(matcher)
 
         @cache
-        def graph(length: int = 0) -> Graph:
-            name = "text head" if length else "picture head"
-            return CompiledGraph(name, f"{model.digest} {length}", lambda: export(length))
+        def graph(head: str) -> Graph:
+            return CompiledGraph(f"{head} head", model.digest, lambda: export(head))
 
         def see(features: Features) -> Regions:
+            head = graph("picture")
             if model.header.settings["regions"] == 1:
-                return Regions(*graph()(*features))
-            each = [
-                graph()(grid[None], pooled[None]) for grid, pooled in zip(*features, strict=True)
-            ]
+                return Regions(*head(*features))
+            each = [head(grid[None], pooled[None]) for grid, pooled in zip(*features, strict=True)]
             return Regions(*map(np.concatenate, zip(*each, strict=True)))
 
         def read(parts: Floats, is_part: NDArray[np.bool_]) -> Floats:
-            used = is_part.shape[1]
-            length = next(length for length in _LENGTHS[by_word:] if length >= used)
-            padding = [(0, 0), (0, length - used)]
-            [vectors] = graph(length)(np.pad(parts, [*padding, (0, 0)]), np.pad(is_part, padding))
-            return np.asarray(vectors[:, :used])
+            return np.asarray(graph("text")(parts, is_part)[0])
 
-        return MatcherRunner(see, read, by_word)
+        return MatcherRunner(see, read, model.header.arch == "alignment")

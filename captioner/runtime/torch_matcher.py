@@ -68,6 +68,8 @@ def export_see(matcher: Matcher) -> onnx.ModelProto:
     return export(see, [grid, torch.zeros(1, settings.pooled)], [[], []])
 
 
-def export_read(matcher: Matcher, length: int) -> onnx.ModelProto:
+def export_read(matcher: Matcher) -> onnx.ModelProto:
+    """For any number of texts, of any length."""
+    length, free = (3, [0, 1]) if matcher.by_word else (1, [0])
     parts = torch.zeros(2, length, matcher.settings.text)
-    return export(_Method(matcher, "read"), [parts, parts[..., 0] == 0], [[0], [0]])
+    return export(_Method(matcher, "read"), [parts, parts[..., 0] == 0], [free, free])
