@@ -1,10 +1,13 @@
 """CIDEr's document frequencies: in how many pictures' references each n-gram occurs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from captioner.errors import CaptionerError
 from captioner.files import AnyPath, write_atomically
@@ -44,23 +47,34 @@ class DocumentFrequencies:
             with safe_open(Path(path), "numpy") as file:
                 if file.metadata() != _FORMAT:
                     raise CaptionerError(refusal)
-                pictures = int(file.get_tensor("pictures").sum())
-                hashes, counts = (
-                    tuple(file.get_tensor(f"{name}.{n}") for n in range(LONGEST))
-                    for name in ("hashes", "counts")
-                )
+                return cls.of_arrays(file.get_tensor)
         except SafetensorError as error:
             raise CaptionerError(refusal) from error
-        return cls(pictures, hashes, counts)
+
+    @classmethod
+    def of_arrays(cls, array: Callable[[str], NDArray[Any]]) -> "DocumentFrequencies":
+        hashes, counts = (
+            tuple(array(f"{name}.{n}") for n in range(LONGEST)) for name in ("hashes", "counts")
+        )
+        return cls(int(array("pictures").sum()), hashes, counts)
 
     def save(self, path: AnyPath) -> None:
         """As a safetensors file."""
         from safetensors.numpy import save
 
+        write_atomically(Path(path), save(self.arrays(), _FORMAT))
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
         arrays = {"pictures": np.array([self.pictures])}
         for n in range(LONGEST):
             arrays |= {f"hashes.{n}": self.hashes[n], f"counts.{n}": self.counts[n]}
-        write_atomically(Path(path), save(arrays, _FORMAT))
+        return arrays
+
+    def as_if(self, pictures: int) -> "DocumentFrequencies":
+        """The same shares among fewer pictures, so that only the common n-grams are left."""
+        counts = [np.rint(x * (pictures / self.pictures)).astype(np.int32) for x in self.counts]
+        hashes = tuple(x[count > 1] for x, count in zip(self.hashes, counts, strict=True))
+        return DocumentFrequencies(pictures, hashes, tuple(x[x > 1] for x in counts))
 
     def fingerprint(self) -> str:
         """The count of pictures and a checksum, for signatures."""
