@@ -44,7 +44,7 @@ def main() -> None:
         print(f"| {key} | {100 * tau_c(scores, ratings):.2f} |", flush=True)
     for name in FIT_ENCODERS:
         space = JointSpace(name, RuntimeOptions(), len(photos))
-        fit = space.fit(space.pictures([x.picture for x in examples]))
+        fit = space.fit(space.readable([x.picture for x in examples]))
         for key, found in fit.statistics(captions, result.tokens, scorer.references).items():
             print(f"| {key}, {name} | {100 * tau_c(found[:, 0], ratings):.2f} |", flush=True)
 

@@ -60,6 +60,14 @@ from captioner.cli.train import reading_options
     help="A COCO instances file. Adds CHAIR to captions, and localization to grounding.",
 )
 @click.option(
+    "--fit-encoder",
+    type=click.Choice(["auto", "siglip", "clip", "none"]),
+    default="auto",
+    show_default=True,
+    help="What judges Fit and RefFit; auto is the model's own encoder. Downloaded once: clip's "
+    "text tower is 408 MB, and siglip 813 MB.",
+)
+@click.option(
     "--threshold",
     default=0.3,
     show_default=True,

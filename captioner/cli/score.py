@@ -9,6 +9,8 @@ from typing import Any
 
 import click
 
+from captioner.cli.shared import runtime_options
+
 _INPUT = click.Path(exists=True, path_type=Path)
 _INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
@@ -19,13 +21,30 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 @click.option(
     "-r",
     "--references",
-    required=True,
     multiple=True,
     type=_INPUT,
     help="The reference captions. Repeat it for files that each hold some of a picture's.",
 )
+@click.option(
+    "--images",
+    type=_INPUT,
+    metavar="DIR",
+    help="The pictures' folder or archive. Adds Fit, which needs no references, and RefFit.",
+)
+@click.option(
+    "--fit-encoder",
+    type=click.Choice(["siglip", "clip"]),
+    default="siglip",
+    show_default=True,
+    help="What judges Fit. Downloaded once: siglip is 813 MB; clip is 562 MB, and faster, but "
+    "agrees less with people.",
+)
 @click.option("--split", metavar="NAME", help="Score one split of the references, such as test.")
-@click.option("--subset", is_flag=True, help="Score only the pictures that have a result.")
+@click.option(
+    "--subset",
+    is_flag=True,
+    help="Score only the pictures that have a result and, with --images, a readable file.",
+)
 @click.option("--in-order", is_flag=True, help="Pair by position, where a file names no pictures.")
 @click.option(
     "--caption-key",
@@ -55,9 +74,10 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
     default="text",
     help="How to print the scores.",
 )
+@runtime_options
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 def score(per_image: Path | None, style: str, as_json: bool, **options: Any) -> None:
-    """Score captions against references, with pycocoevalcap's numbers.
+    """Score captions against references, as pycocoevalcap does, or against their pictures.
 
     Each of RESULTS is one system's captions. Those after the first are tested against it.
 
@@ -65,19 +85,21 @@ def score(per_image: Path | None, style: str, as_json: bool, **options: Any) -> 
     Examples:
       captioner score results.json --references captions_val2017.json
       captioner score old.csv new.csv -r dataset_coco.json --split test --format latex
+      captioner score labels.csv --images photos --per-image worst.csv
     """
-    # Scoring makes millions of small objects and no cycles, so collecting only costs time.
-    gc.disable()
-    click.get_current_context().call_on_close(gc.enable)
-    if "numpy" not in sys.modules:  # its threads would spin, with too little to share out
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if not options["images"]:
+        # Scoring makes millions of small objects and no cycles, so collecting only costs time.
+        gc.disable()
+        click.get_current_context().call_on_close(gc.enable)
+        if "numpy" not in sys.modules:  # its threads would spin, with too little to share out
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from captioner.jobs.score import score as score_files
     from captioner.outputs.score_per_picture import check_per_picture, write_per_picture
     from captioner.outputs.score_tables import score_table
 
     if per_image:
         check_per_picture(per_image)
-    report = score_files(**options)
+    report = score_files(references=options.pop("references") or None, **options)
     if as_json or style == "json":
         click.echo(json.dumps(report.as_json(), indent=2))
     else:

@@ -1,5 +1,6 @@
 """The captions task: all of `score`'s metrics, perplexity, and the share of new captions."""
 
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -17,11 +18,16 @@ from captioner.data.annotations import Entry
 from captioner.data.model_file import ModelFile
 from captioner.data.picture_ids import coco_id
 from captioner.data.tokenizer import tokenize
+from captioner.errors import CaptionerError
 from captioner.evaluation.job import Evaluation, Job
 from captioner.evaluation.split import Split
+from captioner.features.joint import FIT_ENCODERS, JointSpace
 from captioner.runtime.decoder import DecoderRunner
+from captioner.scoring.fit import Fit
 from captioner.scoring.instances import read_instances
 from captioner.scoring.report import score_captions
+
+log = logging.getLogger(__name__)
 
 
 def evaluate_captions(job: Job) -> Evaluation:
@@ -29,7 +35,8 @@ def evaluate_captions(job: Job) -> Evaluation:
     instances = read_instances(job.instances) if job.instances else None
     decoding = Decoding(job.models, split := job.load_split())
     captions = decoding.write(job.options)
-    report = score_captions(split.entries, {job.name: captions}, instances=instances)
+    fit = _fit(job, split, captions)
+    report = score_captions(split.entries, {job.name: captions}, instances=instances, fit=fit)
     [system] = report.systems
     scores = system.scores | {"perplexity": decoding.perplexity()}
     if training := known or split.training:
@@ -37,6 +44,27 @@ def evaluate_captions(job: Job) -> Evaluation:
     signature = "|".join([report.signature, f"split:{split.name}", *job.decoding_settings()])
     report = replace(report, signature=signature, systems=(replace(system, scores=scores),))
     return Evaluation(report, split.left_out, captions=coco_results(split, captions))
+
+
+def _fit(job: Job, split: Split, captions: Sequence[str]) -> Fit | None:
+    """Unless asked, it fetches no encoder but the model's own, and never fails the run."""
+
+    def of(encoder: str) -> Fit:
+        space = JointSpace(encoder, job.runtime, len(split.examples))
+        space.prepare(captions)
+        return space.fit(space.readable([x.picture for x in split.examples if x.picture]))
+
+    if job.fit_encoder != "auto":
+        return None if job.fit_encoder == "none" else of(job.fit_encoder)
+    own = job.models[0].header.encoder.entry
+    if not (name := next((name for name, x in FIT_ENCODERS.items() if x is own), None)):
+        log.info("%s reads no text, so Fit needs --fit-encoder.", own.name)
+        return None
+    try:
+        return of(name)
+    except CaptionerError as error:
+        log.warning("Fit and RefFit are left out. %s", error)
+        return None
 
 
 class Decoding:

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from captioner.data.datasets import load_dataset
-from captioner.data.pictures import PictureError
 from captioner.data.tokenizer import tokenize
 from captioner.errors import CaptionerError
 from captioner.features.joint import FIT_ENCODERS, JointSpace
@@ -27,11 +26,8 @@ def make_background(data: AnyPath) -> Background:
     words = [list(map(tokenize, x.captions[:_CAPTIONS])) for x in examples[:_PHOTOS_FOR_WORDS]]
     sample, centres = examples[:_PHOTOS_FOR_VECTORS], {}
     for name, entry in FIT_ENCODERS.items():
-        space, pictures = JointSpace(name, RuntimeOptions("cpu"), len(sample)), []
-        for vector in space.pictures([x.picture for x in sample if x.picture]):
-            if isinstance(vector, PictureError):
-                raise vector
-            pictures.append(vector)
+        space = JointSpace(name, RuntimeOptions("cpu"), len(sample))
+        pictures = space.readable([x.picture for x in sample if x.picture])
         captions = np.concatenate(list(space.captions([x.captions[0] for x in sample])))
         centres[entry.name] = Centre.of(np.stack(pictures), captions)
     return Background(centres, Consensus.of(words))

@@ -52,6 +52,7 @@ class Job:
     runtime: RuntimeOptions
     options: CaptionOptions
     instances: Path | None
+    fit_encoder: str
     threshold: float
     trained_on: DataSource | None
 

@@ -52,6 +52,15 @@ class JointSpace:
 
         return [vector(*pair) for pair in pairs]
 
+    def readable(self, files: Sequence[PictureFile]) -> list[Floats]:
+        """The same, where a picture that cannot be read is an error."""
+        vectors = []
+        for vector in self.pictures(files):
+            if isinstance(vector, PictureError):
+                raise vector
+            vectors.append(vector)
+        return vectors
+
     def prepare(self, captions: Sequence[str]) -> list[str]:
         """Encode those that are new. Returns what the tower read for each."""
         texts = [_PROMPT + caption.strip() for caption in captions]

@@ -14,6 +14,7 @@ from captioner.evaluation.items import DataSource
 from captioner.evaluation.job import Evaluation, Job
 from captioner.evaluation.localization import evaluate_localization
 from captioner.evaluation.retrieval import evaluate_matching, evaluate_retrieval
+from captioner.features.joint import FIT_ENCODERS
 from captioner.files import AnyPath
 from captioner.matching.loading import UNTRAINED, job_of, open_model
 from captioner.output_checks import check_target
@@ -39,6 +40,7 @@ def evaluate(
     options: CaptionOptions = _DEFAULTS,
     trained_on: AnyPath | None = None,
     instances: AnyPath | None = None,
+    fit_encoder: str = "auto",
     threshold: float = THRESHOLD,
     output: AnyPath | None = None,
     overwrite: bool = False,
@@ -51,13 +53,20 @@ def evaluate(
     precision: Precision = "auto",
     encoder_folder: AnyPath | None = None,
 ) -> Evaluation:
-    """Measure a model, by default the shipped one, or an ensemble of several, on one split."""
+    """Measure a model, by default the shipped one, or an ensemble of several, on one split.
+
+    `fit_encoder` judges Fit: "auto" for the model's own, "siglip", "clip" or "none".
+    """
     if task not in TASKS:
         raise UsageError(f"No task is named {task!r}: {', '.join(TASKS)}.")
     if not 0 < threshold <= 1:
         raise UsageError(f"The threshold must be above 0 and at most 1, not {threshold}.")
     if instances and task in _MATCHING_TASKS:
         raise UsageError("--instances is for the tasks captions and grounding.")
+    if fit_encoder not in (known := ("auto", *FIT_ENCODERS, "none")):
+        raise UsageError(f"Fit has no encoder {fit_encoder!r}: {', '.join(known)}.")
+    if fit_encoder in FIT_ENCODERS and task != "captions":
+        raise UsageError("--fit-encoder is for the task captions.")
     if output:
         check_target(Path(output), [".json"])
         if Path(output).exists() and not overwrite:
@@ -77,6 +86,7 @@ def evaluate(
         runtime=RuntimeOptions(device, precision, weights),
         options=options,
         instances=Path(instances) if instances else None,
+        fit_encoder=fit_encoder,
         threshold=threshold,
         trained_on=replace(source, data=os.fspath(trained_on), images=None) if trained_on else None,
     )

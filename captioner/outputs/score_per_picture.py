@@ -13,10 +13,10 @@ from captioner.output_checks import check_replaceable, check_target
 from captioner.scoring.report import Report
 
 _SUFFIXES = (".csv", ".tsv", ".jsonl", ".json")
-_RANKED_BY = ("CIDEr", "METEOR", "ROUGE_L", "Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4")
+_RANKED_BY = ("RefFit", "Fit", "CIDEr", "METEOR", "ROUGE_L", "Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4")
 _OWN_START = (
     r"^(\xef\xbb\xbf)?"
-    r'(system[,\t]image_id[,\t]file_name[,\t][BMRC]|\[?\{"system": .*"references": \[)'
+    r'(system[,\t]image_id[,\t]file_name[,\t][BMRCF]|\[?\{"system": .*"references": \[)'
 )
 
 
@@ -44,7 +44,7 @@ def _rows(report: Report) -> Iterator[dict[str, Any]]:
         scores = {key: values.tolist() for key, values in system.per_picture.items()}
         ranks = list(zip(*(scores[key] for key in _RANKED_BY if key in scores), strict=True))
         for at in sorted(range(len(ranks)), key=ranks.__getitem__):
-            picture = report.pictures[at]
+            picture = report.pictures[report.owners[at] if report.owners else at]
             named = picture.id is not None or picture.file_name
             yield {
                 "system": system.name,

@@ -24,10 +24,12 @@ def describe(candidates: Sequence[Sequence[str]]) -> dict[str, float]:
     }
 
 
-def warn_about_text(source: str, texts: Sequence[str], pictures: Sequence[str]) -> None:
+def warn_about_text(
+    source: str, texts: Sequence[str], pictures: Sequence[str], *, has_references: bool = True
+) -> None:
     """`texts` holds all that `source` says of each picture."""
     broken = [name for name, x in zip(pictures, texts, strict=True) if _has_break(x)]
-    if broken:
+    if broken and has_references:
         logger.warning(
             "%s: a line break other than LF was read as a space for %s. pycocoevalcap would give "
             "other scores, because it moves every later caption to the wrong picture.",
@@ -43,8 +45,8 @@ def warn_about_text(source: str, texts: Sequence[str], pictures: Sequence[str]) 
         )
     if sum(map(_is_foreign, texts)) > len(texts) / 2:
         logger.warning(
-            "%s: most captions do not look English. The tokenizer and METEOR are made for English, "
-            "and text without spaces is not cut into words.",
+            "%s: most captions do not look English. The metrics are made for English, and text "
+            "without spaces is not cut into words.",
             source,
         )
 
@@ -57,6 +59,8 @@ def warn_about_tokens(
 ) -> None:
     if empty := [name for name, tokens in zip(pictures, candidates, strict=True) if not tokens]:
         logger.warning("%s: the caption is empty for %s.", system, listed(empty, "picture"))
+    if not references:
+        return
     ours, theirs = _mean_length(candidates), _mean_length(list(chain.from_iterable(references)))
     if ours >= _FAR_LONGER * theirs:
         logger.warning(

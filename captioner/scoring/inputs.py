@@ -79,3 +79,48 @@ def line_up(
     return [references[at] for at in present], {
         name: [captions[at][0] for at in present] for name, captions in found.items()
     }
+
+
+def line_up_alone(
+    systems: Mapping[str, Sequence[Entry]], *, split: str | None = None, subset: bool = False
+) -> tuple[list[Entry], dict[str, list[tuple[str, ...]]]]:
+    """Without references: the first system's pictures, and each system's captions of each."""
+    (first_name, first), *others = systems.items()
+    chosen = set(map(id, first if split is None else select_split(first, split)))
+    found = {first_name: {at: x.captions for at, x in enumerate(first) if x.captions}}
+    pictures = Pictures(first)
+    for name, results in others:
+        if is_plain(first) or is_plain(results):
+            raise CaptionerError(f"{first_name if is_plain(first) else name} names no pictures.")
+        extra = [x for x in results if x.captions and not pictures.find(x)]
+        if extra and not subset:
+            raise _incomplete(first_name, [label(x, 0) for x in extra])
+        shared = [x for x in results if pictures.find(x)]
+        captions = captions_by_picture(name, shared, first, pictures) if shared else {}
+        found[name] = {at: tuple(texts) for at, texts in captions.items()}
+
+    wanted = sorted({at for each in found.values() for at in each if id(first[at]) in chosen})
+    for name, each in found.items():
+        if not subset and (missing := [label(first[at], at) for at in wanted if at not in each]):
+            raise _incomplete(name, missing)
+        doubled = [label(first[at], at) for at in wanted if len(each.get(at, ())) > 1]
+        if doubled and others:
+            raise CaptionerError(
+                f"{name} has more than one caption for {listed(doubled, 'picture')}, so it can "
+                "only be scored on its own."
+            )
+    present = [at for at in wanted if all(at in each for each in found.values())]
+    if not present:
+        raise CaptionerError("No picture has a caption from every system.")
+    if subset and others:
+        logger.info("Scoring the %s that every system has.", counted(len(present), "picture"))
+    return [first[at] for at in present], {
+        name: [each[at] for at in present] for name, each in found.items()
+    }
+
+
+def _incomplete(system: str, pictures: Sequence[str]) -> CaptionerError:
+    return CaptionerError(
+        f"{system} has no caption for {listed(pictures, 'picture')}. "
+        "Use --subset to score the pictures that every system has."
+    )

@@ -6,10 +6,14 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any
 
+import numpy as np
+
 from captioner import __version__
 from captioner.data.annotations import Entry
+from captioner.data.tokenizer import tokenize
 from captioner.scoring import diagnostics, significance
 from captioner.scoring.chair import Chair
+from captioner.scoring.fit import Fit
 from captioner.scoring.frequencies import DocumentFrequencies
 from captioner.scoring.instances import PictureObjects, objects_of
 from captioner.scoring.meteor.paraphrases import table_checksum
@@ -28,7 +32,7 @@ _FEW_PICTURES = 100
 class SystemReport:
     """`p_values` and the differences are from the first system.
 
-    `captions` and `per_picture` follow the report's pictures.
+    `captions` and `per_picture` follow the report's pictures, or its `owners` if it has them.
     """
 
     name: str
@@ -47,6 +51,8 @@ class Report:
     signature: str
     systems: tuple[SystemReport, ...]
     pictures: Sequence[Entry] = field(default=(), repr=False)
+    # Without references a picture may have several captions. This is each caption's picture.
+    owners: Sequence[int] = field(default=(), repr=False)
 
     def as_json(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -71,6 +77,7 @@ def score_captions(
     metrics: str | Iterable[str] = KEYS,
     frequencies: DocumentFrequencies | None = None,
     instances: Sequence[PictureObjects] | None = None,
+    fit: Fit | None = None,
 ) -> Report:
     """Score each system's captions, which are in the order of `pictures`."""
     names = [label(entry, at) for at, entry in enumerate(pictures)]
@@ -86,26 +93,56 @@ def score_captions(
             "always 0" if len(pictures) == 1 else "not comparable with published figures",
         )
 
-    reports: list[SystemReport] = []
-    baseline: tuple[Scores, dict[str, Floats]] | None = None
-    for name, captions in systems.items():
+    def measured(name: str, captions: Sequence[str]) -> tuple[SystemReport, Scores]:
         result = scorer.score(captions)
         diagnostics.warn_about_text(name, captions, names)
         diagnostics.warn_about_tokens(name, result.tokens, scorer.references, names)
-        if chair:
-            more = chair.statistics(result.tokens)
-            result = replace(
-                result, keys=(*result.keys, *more), statistics=result.statistics | more
-            )
+        more = chair.statistics(result.tokens) if chair else {}
+        more |= fit.statistics(captions, result.tokens, scorer.references) if fit else {}
+        result = Scores((*result.keys, *more), result.statistics | more, result.tokens)
+        return _described(name, captions, result), result
+
+    reports = _compared(map(measured, systems, systems.values()))
+    return Report(_signature(_reference_facts(scorer, frequencies), fit), reports, pictures)
+
+
+def score_fit(
+    pictures: Sequence[Entry], owners: Sequence[int], systems: Mapping[str, Sequence[str]], fit: Fit
+) -> Report:
+    """Fit alone, which needs no references. Caption i is of `pictures[owners[i]]`."""
+    names = [label(pictures[at], at) for at in owners]
+
+    def measured(name: str, captions: Sequence[str]) -> tuple[SystemReport, Scores]:
+        tokens = list(map(tokenize, captions))
+        diagnostics.warn_about_text(name, captions, names, has_references=False)
+        diagnostics.warn_about_tokens(name, tokens, [], names)
+        result = Scores(("Fit",), fit.statistics(captions, tokens, None), tokens)
+        sums = np.zeros((len(pictures), 2))  # a picture's captions are resampled together
+        np.add.at(sums, np.asarray(owners), result.statistics["Fit"])
+        return _described(name, captions, result), replace(result, statistics={"Fit": sums})
+
+    reports = _compared(map(measured, systems, systems.values()))
+    signature = _signature({"pictures": len(pictures), "captions": len(owners)}, fit)
+    return Report(signature, reports, pictures, owners)
+
+
+def _described(name: str, captions: Sequence[str], result: Scores) -> SystemReport:
+    return SystemReport(
+        name,
+        result.scores,
+        diagnostics=diagnostics.describe(result.tokens),
+        captions=captions,
+        per_picture=result.per_picture,
+    )
+
+
+def _compared(systems: Iterable[tuple[SystemReport, Scores]]) -> tuple[SystemReport, ...]:
+    """Adds intervals, and tests each system against the first."""
+    reports: list[SystemReport] = []
+    baseline: tuple[Scores, dict[str, Floats]] | None = None
+    for report, result in systems:
         samples = significance.resampled(result)
-        report = SystemReport(
-            name,
-            result.scores,
-            significance.percentiles(samples),
-            diagnostics=diagnostics.describe(result.tokens),
-            captions=captions,
-            per_picture=result.per_picture,
-        )
+        report = replace(report, intervals=significance.percentiles(samples))
         if baseline:
             first, first_samples = baseline
             gaps = {key: x - first_samples[key] for key, x in samples.items()}
@@ -121,17 +158,23 @@ def score_captions(
         values = significance.corrected([report.p_values[key] for report in reports[1:]])
         for report, value in zip(reports[1:], values, strict=True):
             report.p_values[key] = value
-    return Report(_signature(scorer, frequencies), tuple(reports), pictures)
+    return tuple(reports)
 
 
-def _signature(scorer: Scorer, frequencies: DocumentFrequencies | None) -> str:
-    """All that a score depends on. The hash does not depend on the order of the references."""
+def _signature(facts: Mapping[str, object], fit: Fit | None) -> str:
+    """All that a score depends on."""
+    facts = {"captioner": __version__, **facts, **({"fit": fit.signature()} if fit else {})}
+    facts |= {"resamples": significance.RESAMPLES, "scale": "x1"}
+    return "|".join(f"{name}:{value}" for name, value in facts.items())
+
+
+def _reference_facts(scorer: Scorer, frequencies: DocumentFrequencies | None) -> dict[str, object]:
+    """The hash does not depend on the order of the references."""
     texts = sorted("\t".join(sorted(map(" ".join, each))) for each in scorer.references)
     digest = sha256()
     for at, text in enumerate(texts):
         digest.update(b"\n" * bool(at) + text.encode(errors="surrogatepass"))
     facts = {
-        "captioner": __version__,
         "tokenizer": "ptb",
         "pictures": len(texts),
         "references": sum(map(len, scorer.references)),
@@ -141,5 +184,4 @@ def _signature(scorer: Scorer, frequencies: DocumentFrequencies | None) -> str:
         facts["df"] = frequencies.fingerprint() if frequencies else "references"
     if "METEOR" in scorer.keys:
         facts["meteor"] = f"1.5-{table_checksum()}"
-    facts |= {"resamples": significance.RESAMPLES, "scale": "x1"}
-    return "|".join(f"{name}:{value}" for name, value in facts.items())
+    return facts

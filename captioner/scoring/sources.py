@@ -29,14 +29,14 @@ class Keys:
 
 
 def read_sources(
-    results: Captions, references: Captions, keys: Keys
+    results: Captions, references: Captions | None, keys: Keys
 ) -> tuple[dict[str, list[Entry]], dict[str, list[Entry]]]:
     """Each system's entries, and each set of references', by name."""
     given = _named(results, "results")
     systems = {name: _read(name, source, "results", keys) for name, source in given.items()}
     found = {key for system in systems.values() for key in system.reading.keys_found}
     truths = {}
-    for name, source in _named(references, "references").items():
+    for name, source in ({} if references is None else _named(references, "references")).items():
         own = replace(keys, caption=keys.reference or keys.caption)
         truth = _read(name, source, "references", own)
         if keys.reference and keys.reference not in truth.reading.keys_found:
@@ -48,7 +48,8 @@ def read_sources(
         truths[name] = truth
     for key in filter(None, (keys.caption, keys.image)):
         if key not in found:
-            raise UsageError(f"Neither the results nor the references have {key!r}.")
+            lack = "Neither the results nor the references" if truths else "None of the results"
+            raise UsageError(f"{lack} have {key!r}.")
     for read in (*systems.values(), *truths.values()):
         label = read.source if isinstance(read.source, Path) else read.name
         say_what_was_read(label, read.entries, read.reading)

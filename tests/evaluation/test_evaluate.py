@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from captioner import evaluate, score
 from captioner.cli import cli
+from captioner.data import annotations
 from captioner.data.annotations import Entry
 from captioner.evaluation.captions import novel_share
 
@@ -30,6 +31,13 @@ def test_its_scores_are_those_of_its_captions(run, shapes, tmp_path):
     assert found["systems"][0]["scores"].items() > again.items()
     assert found["systems"][0]["scores"]["novel"] == 0
     assert "split:test" in found["signature"]
+
+
+def test_the_annotations_are_read_once(tiny_model, shapes, monkeypatch):
+    read, files = annotations.read_file, []
+    monkeypatch.setattr(annotations, "read_file", lambda *x: files.append(x[0]) or read(*x))
+    evaluate(shapes, tiny_model)
+    assert files == [shapes]
 
 
 def test_perplexity_is_what_training_measured(tiny_run, tiny_model, shapes):
