@@ -63,7 +63,7 @@ class JointSpace:
 
     def prepare(self, captions: Sequence[str]) -> list[str]:
         """Encode those that are new. Returns what the tower read for each."""
-        texts = [_PROMPT + caption.strip() for caption in captions]
+        texts = [_PROMPT + " ".join(caption.split()) for caption in captions]
         self._texts.fill(texts)
         return texts
 

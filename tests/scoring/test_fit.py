@@ -174,6 +174,13 @@ def test_bare_lines_name_no_pictures():
         captioner.score(["a cat", "a dog"], images=EXAMPLES, fit_encoder="clip")
 
 
+def test_a_line_break_is_a_space():
+    text = RIGHT["cat.jpg"]
+    systems = {"plain": {"cat.jpg": text}, "wrapped": {"cat.jpg": text.replace(" ", "\r\n\t")}}
+    plain, wrapped = captioner.score(systems, images=EXAMPLES, fit_encoder="clip").systems
+    assert plain.scores == wrapped.scores
+
+
 def test_a_caption_that_is_cut_is_counted(caplog):
     captioner.score({"cat.jpg": "a cat " * 50}, images=EXAMPLES, fit_encoder="clip")
     assert "word pieces of 1 long caption" in caplog.text
