@@ -3,13 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PYTHON ?= python3
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-minimums lint bench
 
 demo: $(VENV)/.has-demo
 	$(BIN)/captioner caption examples
 
 test: $(VENV)/.has-dev
 	$(BIN)/pytest
+
+# The tests, with every dependency at the lowest version that pyproject.toml allows.
+test-minimums:
+	$(PYTHON) -m venv $(VENV)-minimums
+	grep -oE '"[A-Za-z_-]+>=[0-9.]+' pyproject.toml | tr -d '"' | sed 's/>=/==/' | grep -v hatchling > $(VENV)-minimums/pins
+	$(subst $(VENV),$(VENV)-minimums,$(BIN))/python -m pip install --constraint $(VENV)-minimums/pins --editable ".[dev]"
+	$(subst $(VENV),$(VENV)-minimums,$(BIN))/pytest
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

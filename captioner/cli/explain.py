@@ -29,7 +29,7 @@ from captioner.cli.shared import complete_model, json_option, runtime_options
 @click.option("--beam-size", default=3, show_default=True, help="Sentences searched at once.")
 @runtime_options
 @json_option
-def explain(image: Path, output: Path | None, as_json: bool, **options: Any) -> None:
+def explain(image: Path, as_json: bool, **options: Any) -> None:
     """Show where a model looks for each word, and how much.
 
     Prints each word's probability and its grounding: the share of attention that goes to the
@@ -40,14 +40,8 @@ def explain(image: Path, output: Path | None, as_json: bool, **options: Any) -> 
       captioner explain cat.jpg -o cat-attention.png
       captioner explain cat.jpg --text "a cat with green eyes" --json
     """
-    from captioner.captioning import explanation
+    from captioner.jobs.explain import explain_file
     from captioner.outputs.row_tables import word_table
 
-    if output:
-        from captioner.outputs.explanation_figure import check_figure, draw_explanation
-
-        check_figure(output)
-    result = explanation.explain(image, **options)
-    if output:
-        draw_explanation(result, output)
+    result = explain_file(image, **options)
     click.echo(json.dumps(result.as_json()) if as_json else word_table(result))
