@@ -14,7 +14,7 @@ test: $(VENV)/.has-dev
 # The tests, with every dependency at the lowest version that pyproject.toml allows.
 test-minimums:
 	$(PYTHON) -m venv $(VENV)-minimums
-	grep -oE '"[A-Za-z_-]+>=[0-9.]+' pyproject.toml | tr -d '"' | sed 's/>=/==/' | grep -v hatchling > $(VENV)-minimums/pins
+	grep -oE '"[A-Za-z0-9_-]+>=[0-9.]+' pyproject.toml | tr -d '"' | sed 's/>=/==/' | grep -v hatchling > $(VENV)-minimums/pins
 	$(subst $(VENV),$(VENV)-minimums,$(BIN))/python -m pip install --constraint $(VENV)-minimums/pins --editable ".[dev]"
 	$(subst $(VENV),$(VENV)-minimums,$(BIN))/pytest
 

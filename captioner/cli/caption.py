@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from captioner.cli.shared import json_option, runtime_options
+from captioner.cli.shared import complete_model, json_option, runtime_options
 
 
 @click.command()
@@ -82,8 +82,9 @@ from captioner.cli.shared import json_option, runtime_options
     "models",
     multiple=True,
     type=click.Path(),
-    metavar="FILE",
-    help="A model file. Default: the shipped one. Repeat it for an ensemble.",
+    metavar="default|large|FILE",
+    shell_complete=complete_model,
+    help="large knows more, at a third of the speed (813 MB, once). Repeat it for an ensemble.",
 )
 @runtime_options
 def caption(paths: tuple[str, ...], **flags: Any) -> None:
