@@ -54,8 +54,8 @@ def _example_features(decoder: Decoder) -> tuple[Tensor, Tensor]:
 
 
 def export_start(decoder: Decoder) -> onnx.ModelProto:
-    cues = torch.zeros(2, decoder.settings.cue or 1)
-    free_axes = [[0, 1], [0], [0] if decoder.settings.cue else []]
+    cues = torch.zeros(2, decoder.settings.cue or 2)
+    free_axes = [[0, 1], [0], [0] if decoder.settings.cue else [0, 1]]
     return export(Start(decoder), [*_example_features(decoder), cues], free_axes)
 
 
