@@ -1,7 +1,6 @@
 """The labels of some pictures, kept the same in all the views that a run names."""
 
 import errno
-import gc
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -10,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from captioner.captioning.pipeline import Caption
+from captioner.data.garbage import no_garbage_collection
 from captioner.errors import CaptionerError
 from captioner.labels.following import Contents, content_digest, follow, stamp
 from captioner.labels.journal import JournalError
@@ -55,7 +55,7 @@ def open_labels(
     request = request or Request()
     with ExitStack() as stack:
         views: list[View] = []
-        with _without_garbage_collection():
+        with no_garbage_collection():
             if output:
                 from captioner.labels.output_file import open_output
 
@@ -68,18 +68,6 @@ def open_labels(
                 )
             labels = LabelSet(views, pictures, request, on_failure)
         yield labels
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """It would go through 100,000 new labels many times, and find nothing."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class LabelSet:

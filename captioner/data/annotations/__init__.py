@@ -1,9 +1,7 @@
 """The one reader of caption files, for training, scoring and evaluation."""
 
-import gc
 import logging
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,7 @@ from captioner.data.annotations.reading import Reading, Role
 from captioner.data.annotations.single_file import naming, read_file
 from captioner.data.archives import Member, is_archive
 from captioner.data.folders import path_excluder
+from captioner.data.garbage import no_garbage_collection
 from captioner.errors import CaptionerError
 from captioner.files import AnyPath
 
@@ -54,7 +53,7 @@ def read_annotations(
 
 def read_entries(path: Path | Member, reading: Reading) -> list[Entry]:
     """As `read_annotations`, without a word of what it took."""
-    with _no_collection():
+    with no_garbage_collection():
         if isinstance(path, Path) and (path.is_dir() or is_archive(path)):
             from captioner.data.annotations.entities import is_entities, read_entities
             from captioner.data.annotations.folder import read_archive, read_folder
@@ -96,15 +95,3 @@ def _checked(entries: list[Entry], source: object) -> list[Entry]:
     if not any(entry.captions for entry in entries):
         raise CaptionerError(f"{source}: there are no captions in it")
     return entries
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Reading makes millions of small objects and no cycles, so collecting only costs time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
