@@ -4,7 +4,7 @@ import base64
 import io
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import islice
@@ -20,7 +20,8 @@ from captioner.outputs.relative_names import RelativeNames
 
 TILES_A_PAGE = 500
 _THUMBNAIL_SIDE = 320
-_DOUBTFUL, _SURE = 0.16, 0.3  # where a confidence's bar turns from red to amber, and to green
+DOUBTFUL, SURE = 0.3, 0.5  # where a confidence's bar turns from red to amber, and to green
+STYLE = Path(__file__).with_name("gallery.css")  # the review page has it too
 _MARK = '<meta name="generator" content="captioner">'
 
 
@@ -36,13 +37,13 @@ class Tile:
     state: str | None = None  # such as "unsure"
 
 
-def thumbnail(picture: Path) -> bytes | None:
+def thumbnail(picture: Path, side: int = _THUMBNAIL_SIDE) -> bytes | None:
     """A small JPEG with none of the picture's metadata. None if it cannot be read."""
     try:
-        image = load_picture(picture, at_least=_THUMBNAIL_SIDE // 2).image
+        image = load_picture(picture, at_least=side // 2).image
     except PictureError:
         return None
-    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    image.thumbnail((side, side))
     image.info.clear()
     image.save(jpeg := io.BytesIO(), "JPEG", quality=70)
     return jpeg.getvalue()
@@ -55,6 +56,10 @@ def check_gallery(path: Path, *, may_replace: bool = False) -> None:
         raise CaptionerError(f"{folder} is in the way of the gallery's pages.")
     for page in _later_pages(path) + ([] if may_replace or not path.exists() else [path]):
         check_replaceable(page, "a gallery", _MARK, 300)
+
+
+def page_number(position: int) -> int:
+    return position // TILES_A_PAGE + 1
 
 
 def gallery_pages(path: Path, count: int) -> list[Path]:
@@ -70,26 +75,30 @@ def write_gallery(
     title: str,
     score_name: str = "confidence",
     first_page: Path | None = None,
+    only: Container[int] | None = None,
 ) -> None:
     """Write `count` tiles in order: the first page at `path`, any others in a folder beside it.
 
     A caller that replaces `path` itself names the file to write in its stead as `first_page`.
+    With `only`, just the pages of those numbers are written, and `tiles` are just theirs.
     """
     import jinja2
 
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     source = Path(__file__).with_name("gallery.html.jinja").read_text(encoding="utf-8")
-    template = environment.from_string(source)
+    template = environment.from_string(source, {"style": STYLE.read_text(encoding="utf-8")})
     pages = gallery_pages(path, count)
     tiles, labels = iter(tiles), RelativeNames(path.parent)
     for number, page in enumerate(pages, 1):
+        if only is not None and number not in only:
+            continue
         page.parent.mkdir(exist_ok=True)
         names, on_page = RelativeNames(page.parent), list(islice(tiles, TILES_A_PAGE))
         chunks = template.generate(
             title=title,
             score_name=score_name,
-            doubtful=_DOUBTFUL,
-            sure=_SURE,
+            doubtful=DOUBTFUL,
+            sure=SURE,
             count=count,
             number=number,
             pages=[_link(names.of(other)) for other in pages],
