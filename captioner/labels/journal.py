@@ -4,13 +4,14 @@ import json
 import os
 import sqlite3
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from captioner.errors import CaptionerError
+from captioner.labels.following import stamp
 from captioner.labels.label import Label
 
 _TABLES = """
@@ -27,6 +28,7 @@ _HELD = f"""
     COMMIT;
 """
 _SHARED = f"PRAGMA synchronous = OFF; {_TABLES}"  # like a new sidecar, it waits for no disk
+_PATIENCE = 2  # seconds: a review holds the lock only while it makes a change
 _decode = msgspec.json.Decoder(Label).decode
 
 
@@ -44,12 +46,20 @@ class Journal:
         self._facts: dict[str, Any] = {}
         self._thumbnails: dict[str, bytes] = {}
         self._held: sqlite3.Connection | None = None
-        if is_held:
-            with self._naming_errors():
-                self._held = sqlite3.connect(path, timeout=0, check_same_thread=False)
-                self._held.executescript(_HELD)
+        self._is_held = is_held
+        self._stamp = stamp(str(path))  # as this run last read or left it
+        self._is_outdated = False
+        self._hold()
         facts = self._select("SELECT * FROM facts", "facts")
         self.facts = {name: json.loads(value) for name, value in facts}
+
+    def resume(self) -> bool:
+        """Go on after `close`. False if another run has written since this one read it."""
+        # What a killed run wrote may be in the write-ahead log alone.
+        self._is_outdated |= self._is_held and not self._held and bool(stamp(f"{self.path}-wal"))
+        self._hold()
+        self._is_outdated |= self._stamp != stamp(str(self.path))
+        return not self._is_outdated
 
     def labels(self, lead: str = "") -> dict[str, Label]:
         """By name, with `lead` before each."""
@@ -88,6 +98,8 @@ class Journal:
         if not (self._labels or self._facts or self._thumbnails):
             return
         labels = [(name.encode("utf-8", "surrogatepass"), x) for name, x in self._labels.items()]
+        if not self._is_held:
+            self.resume()
         with self._connection() as db:
             if not self._held:
                 db.executescript(_SHARED)
@@ -100,6 +112,7 @@ class Journal:
                 db.executemany("REPLACE INTO thumbnails VALUES (?, ?)", self._thumbnails.items())
                 db.execute("DROP TABLE IF EXISTS rows")
         self._labels, self._facts, self._thumbnails = {}, {}, {}
+        self._stamp = stamp(str(self.path))
 
     def close(self) -> None:
         """A journal to which nothing was committed is removed."""
@@ -109,6 +122,16 @@ class Journal:
             self._held = None
             if is_blank:
                 self.path.unlink(missing_ok=True)
+            self._stamp = stamp(str(self.path))
+
+    def _hold(self) -> None:
+        if self._is_held and not self._held:
+            with self._naming_errors(), ExitStack() as unless_locked:
+                db = sqlite3.connect(self.path, timeout=_PATIENCE, check_same_thread=False)
+                unless_locked.callback(db.close)
+                db.executescript(_HELD)
+                unless_locked.pop_all()
+            self._held = db
 
     def _select(self, query: str, table: str) -> Iterator[Any]:
         if self._held or os.path.exists(self.path):  # noqa: PTH110 - false for a closed folder too

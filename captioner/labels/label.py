@@ -63,6 +63,8 @@ class Label(Struct, frozen=True, array_like=True, gc=False):
     is_keywords_only: bool = False
     is_redone: bool = False  # by an overwriting run that has not finished
     is_inherited: bool = False  # as in Seen
+    is_withheld: bool = False  # from the sidecar, being below the last run's minimum confidence
+    is_tagged: bool = False  # a person set its keywords in review, so any output shows them
 
     @property
     def own(self) -> str:
@@ -72,6 +74,21 @@ class Label(Struct, frozen=True, array_like=True, gc=False):
     @property
     def machine_texts(self) -> tuple[str, ...]:
         return (*self.written, self.machine.text) if self.machine else self.written
+
+    @property
+    def is_approved(self) -> bool:
+        """Whether the person's text is one that the machine wrote."""
+        return bool(self.own) and self.own in self.machine_texts
+
+    @property
+    def is_typed_whole(self) -> bool:
+        """In a text sidecar, this means that the machine's keywords are not added to it."""
+        return bool(self.own) and self.is_typed_here and not self.join
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        """The keywords that a text sidecar shows where it shows none of the machine's."""
+        return tuple(word for word, count in self.votes if count % 2) if self.is_tagged else ()
 
     def is_unsure(self, min_confidence: float) -> bool:
         return bool(self.machine and self.machine.confidence < min_confidence)
@@ -140,7 +157,7 @@ def noticed(label: Label, seen: Seen | None, machine_texts: Collection[str] = ()
         # It may be meant, or outdated. A history that forks makes both texts stand.
         label = replace(label, history=("", *label.history[:-1], text), is_typed_here=True)
     else:
-        label = with_own(label, text, is_typed_here=True)
+        label = replace(with_own(label, text, is_typed_here=True), is_tagged=False)
     if seen is None:
         return replace(label, shown=None, is_inherited=False)
     keywords = before.keywords if seen.keywords is None else seen.keywords
@@ -152,6 +169,13 @@ def noticed(label: Label, seen: Seen | None, machine_texts: Collection[str] = ()
         label = with_votes(label, (k for k in keywords if k not in known), removed)
     shown = Shown(text, keywords)
     return replace(label, shown=shown, cells=seen.cells, is_inherited=seen.is_inherited)
+
+
+def counting_copy(copies: Sequence[Label]) -> Label:
+    """Of two texts by a person, it has the first."""
+    if len(copies) == 1:
+        return copies[0]
+    return max(copies, key=lambda label: (bool(label.own), bool(label.machine)), default=Label())
 
 
 def merged(labels: Sequence[Label]) -> list[Label]:

@@ -2,7 +2,7 @@
 
 import errno
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -17,6 +17,8 @@ from captioner.labels.label import (
     Label,
     MachineCaption,
     Seen,
+    Shown,
+    counting_copy,
     merged,
     noticed,
     tidy,
@@ -31,6 +33,7 @@ from captioner.terminal import printable
 log = logging.getLogger(__name__)
 
 Copies = dict[View, Label]  # of one picture's label
+Was = str | Collection[str] | None  # the text that a person had before them, or several
 _SAVE_ATTEMPTS = 10
 
 
@@ -88,6 +91,8 @@ class LabelSet:
         }
         self._comparisons: dict[tuple[str, bool], bool] = {}
         self._faults: dict[str, set[View]] = {}
+        self._is_editing = False
+        self.problems: dict[str, str] = {}  # for pictures that some view cannot show, why
         self._contents = Contents()
         self.wanted: list[str] = []  # the pictures that need the model
         self.conflicts: dict[str, str] = {}  # for pictures with two texts by a person, a message
@@ -113,8 +118,28 @@ class LabelSet:
 
     def get(self, picture: str) -> Label:
         """As it was at the last look at the files. Of two texts by a person, it has the first."""
-        labels = [view.labels.get(names[picture], BLANK) for view, names in self._names.items()]
-        return max(labels, key=lambda label: (bool(label.own), bool(label.machine)), default=BLANK)
+        return counting_copy(self.copies(picture))
+
+    def copies(self, picture: str) -> list[Label]:
+        """The label as each view has it."""
+        return [view.labels.get(names[picture], BLANK) for view, names in self._names.items()]
+
+    def get_all(self) -> list[Label]:
+        """`get` for every picture, in their order."""
+        columns = [
+            [view.labels.get(name, BLANK) for name in names.values()]
+            for view, names in self._names.items()
+        ]
+        if len(columns) == 1:
+            return columns[0]
+        return list(map(counting_copy, zip(*columns, strict=True)))
+
+    def showing(self, label: Label) -> Shown:
+        """What counts, without keywords that no view has a place for."""
+        shown = label.counting()
+        if label.is_typed_whole and not any(view.wants_keywords() for view in self._views):
+            return Shown(shown.text, label.tags)
+        return shown
 
     def add(self, picture: str, caption: Caption) -> None:
         """A new caption by the machine. It is in the journals and the sidecars on return."""
@@ -151,45 +176,105 @@ class LabelSet:
             copies = self._read(picture)
             self._show(picture, {v: with_machine(x, None) for v, x in copies.items() if x.is_stale})
 
-    def set_text(self, picture: str, text: str, *, was: str | None = None) -> None:
+    def set_text(self, picture: str, text: str, *, was: Was = None) -> list[Label]:
         """A person's text; an empty one hands the picture back to the machine.
 
-        This and the other edits are in every view's file on return. `was` is the text that the
-        person had before them: if the files now say otherwise, EditedMeanwhile is raised.
+        This and the other edits are in every view's file on return, and return the copies as
+        they were, for `restore`. If the files have another text than `was`, EditedMeanwhile is
+        raised.
         """
-        self.edit([picture], lambda label: with_own(_expecting(label, was), tidy(text)))
+        return self.edit(picture, lambda copies: [_reworded(x, tidy(text)) for x in copies], was)
 
-    def approve(self, picture: str, *, was: str | None = None) -> None:
-        """The text that counts becomes a person's."""
-        self.edit([picture], lambda label: with_own(_expecting(label, was), label.counting().text))
+    def approve(self, picture: str, *, was: Was = None) -> list[Label]:
+        """The text and the keywords that count become a person's."""
 
-    def set_keywords(self, picture: str, keywords: Sequence[str]) -> None:
-        before = self.get(picture).counting().keywords
+        def approved(copies: list[Label]) -> list[Label]:
+            shown = self.showing(counting_copy(copies))
+            if not shown.text:
+                raise CaptionerError("It has no caption to approve.")
+            return [with_votes(_reworded(x, shown.text), shown.keywords, ()) for x in copies]
+
+        return self.edit(picture, approved, was)
+
+    def set_keywords(self, picture: str, keywords: Sequence[str]) -> list[Label]:
+        """Only the difference from `get` is applied, so those changed meanwhile stay so."""
+        before = self.showing(self.get(picture)).keywords
         added = [word for word in keywords if word not in before]
         removed = [word for word in before if word not in keywords]
-        self.edit([picture], lambda label: with_votes(label, added, removed))
+        return self.edit(
+            picture,
+            lambda copies: [replace(with_votes(x, added, removed), is_tagged=True) for x in copies],
+        )
 
-    def restore(self, picture: str, earlier: Label, *, was: str | None = None) -> None:
-        """Undo: go back to the text and the keywords of what `get` gave before an edit."""
+    def restore(
+        self, picture: str, earlier: Sequence[Label], *, was: Sequence[Label]
+    ) -> list[Label]:
+        """Undo an edit. `was` is what `copies` gave after it."""
 
-        def undone(label: Label) -> Label:
-            now, then = label.counting().keywords, earlier.counting().keywords
-            label = replace(with_own(_expecting(label, was), earlier.own), join=earlier.join)
-            return with_votes(label, (k for k in then if k not in now), set(now) - set(then))
+        def undone(copies: list[Label]) -> list[Label]:
+            if [(x.own, dict(x.votes)) for x in copies] != [(x.own, dict(x.votes)) for x in was]:
+                raise EditedMeanwhile("It was changed again meanwhile.")
+            return [
+                replace(
+                    with_own(now, then.own),
+                    join=then.join,
+                    votes=then.votes,
+                    is_typed_here=then.is_typed_here,
+                    is_tagged=then.is_tagged,
+                )
+                for now, then in zip(copies, earlier, strict=True)
+            ]
 
-        self.edit([picture], undone)
+        return self.edit(picture, undone)
 
-    def edit(self, pictures: Iterable[str], change: Callable[[Label], Label]) -> None:
-        """Apply a rule of `label.py` to the labels as the files now have them, and save once."""
-        self._take_edits()
-        try:
-            for picture in pictures:
-                copies = self._read(picture)
-                self._show(picture, copies)
+    def edit(
+        self, picture: str, change: Callable[[list[Label]], list[Label]], was: Was = None
+    ) -> list[Label]:
+        """Change the copies as the files now have them: all, or none if a view has a fault."""
+        with self.editing():
+            copies = self._read_again(picture)
+            if problem := self.problems.get(picture):
+                raise CaptionerError(problem)
+            before = self.copies(picture)
+            _expect(before, was)
+            for view in copies:
+                view.check(self._names[view][picture])
+            if not all(label.digest for label in before):
                 self._contents.load([picture])
-                self._show(picture, {view: change(label) for view, label in copies.items()})
+            self._show(picture, dict(zip(copies, change(before), strict=True)))
+        return before
+
+    @contextmanager
+    def editing(self) -> Iterator[None]:
+        """The edits inside it are saved together, at its end."""
+        if self._is_editing:
+            yield
+            return
+        self._take_edits()
+        self._is_editing = True
+        try:
+            yield
         finally:
+            self._is_editing = False
             self.save()
+
+    def refresh(self) -> None:
+        """Take in all that people have done to the files since they were read."""
+        with self.editing():
+            for view, names in self._names.items():
+                for picture in [picture for picture, x in names.items() if view.is_touched(x)]:
+                    with self._fault_of(picture, None):
+                        self._read_again(picture)
+
+    def release(self) -> None:
+        """Let other runs use the journals. Until `resume`, labels may only be looked at."""
+        for view in self._views:
+            for journal in view.journals():
+                journal.close()
+
+    def resume(self) -> bool:
+        """False if another run has changed the labels, which must then be opened again."""
+        return all(journal.resume() for view in self._views for journal in view.journals())
 
     def save(self, *, is_complete: bool = False) -> None:
         """Write the output. `is_complete` says that no picture is waiting for its caption."""
@@ -202,6 +287,13 @@ class LabelSet:
             if all([view.save(is_complete=is_complete) for view in self._views]):  # noqa: C419
                 return
         raise CaptionerError("The output keeps changing. Run again once nothing is saving it.")
+
+    def _read_again(self, picture: str) -> Copies:
+        """Its faults may have been mended."""
+        self._faults.pop(picture, None)
+        self.problems.pop(picture, None)
+        self._show(picture, copies := self._read(picture))
+        return copies
 
     def _follow(self, view: View) -> None:
         labels, stamps, names = view.labels, self._stamps, self._names[view]
@@ -277,6 +369,11 @@ class LabelSet:
                     one, other = first.labels[first_names[picture]], view.labels[name]
                     if one.history != other.history or one.votes != other.votes:
                         found.add(picture)
+        if not self._request.settings:  # with nothing to caption, there is nothing to plan either
+            empty = found
+            for view, names in self._names.items():
+                empty = {picture for picture in empty if view.is_empty(names[picture])}
+            found -= empty
         return [picture for picture in self._pictures if picture in found]
 
     def _plan_one(self, picture: str) -> None:
@@ -389,6 +486,7 @@ class LabelSet:
         except (CaptionerError, OSError) as error:
             if ends_the_run(error):
                 raise
+            self.problems[picture] = str(error)
             is_untouched = self._request.existing in ("skip", "keep", "renew")
             if isinstance(error, UnreadableText) and is_untouched and len(self._views) == 1:
                 return
@@ -401,10 +499,17 @@ def ends_the_run(error: Exception) -> bool:
     return isinstance(error, JournalError) or getattr(error, "errno", None) == errno.ENOSPC
 
 
-def _expecting(label: Label, text: str | None) -> Label:
-    if text is not None and label.counting().text != text:
-        raise EditedMeanwhile(f"Its text was changed meanwhile, to {label.counting().text!r}.")
-    return label
+def _expect(copies: Sequence[Label], was: Was) -> None:
+    if was is not None:
+        known = [was] if isinstance(was, str) else was
+        for label in (counting_copy(copies), *(label for label in copies if label.own)):
+            if (text := label.counting().text) not in known:
+                raise EditedMeanwhile(f"Its text was changed meanwhile, to {text!r}.")
+
+
+def _reworded(label: Label, text: str) -> Label:
+    """A sidecar that a person typed stays theirs as a whole."""
+    return with_own(label, text, is_typed_here=label.is_typed_here)
 
 
 def with_bar(pictures: Sequence[str], label: str) -> Iterable[str]:

@@ -6,7 +6,7 @@ import posixpath
 import shutil
 from abc import abstractmethod
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import asdict
@@ -24,7 +24,14 @@ from captioner.labels.label import Label, Seen, Shown, remembering, tidy
 from captioner.labels.migration import labels_of_0_3
 from captioner.labels.request import Request, settings_key
 from captioner.labels.view import BLANK, SETTINGS_FACT, View
-from captioner.outputs.gallery import Tile, check_gallery, gallery_pages, thumbnail, write_gallery
+from captioner.outputs.gallery import (
+    Tile,
+    check_gallery,
+    gallery_pages,
+    page_number,
+    thumbnail,
+    write_gallery,
+)
 from captioner.outputs.relative_names import RelativeNames
 from captioner.outputs.results import Record, caption_record
 from captioner.runtime.options import cpu_cores
@@ -33,6 +40,7 @@ from captioner.scoring.wording import counted
 log = logging.getLogger(__name__)
 
 OUTPUT_SUFFIXES = (*formats.TABLE_SUFFIXES, ".html")
+Listed = dict[str, Shown]  # by name, in the file's order
 
 
 @contextmanager
@@ -59,6 +67,9 @@ class OutputFile(View):
         self._of_this_run: set[str] = set()
         self._rows: dict[str, Seen] | None = None  # the file's, if someone has changed it
         self._edited: list[str] = []
+        # Kept between edits: what the file last listed, in order, and the labels changed since.
+        self._listed: Listed | None = None
+        self._changed: set[str] = set()
         self._has_news = False  # whether an unfinished run has anything to write
         self._digest = self._digest_now()
         self._starts_over = request.existing == "overwrite" or self._digest is None
@@ -120,6 +131,12 @@ class OutputFile(View):
             return self._digest is not None and label.shown is not None
         return name in self._rows and _agrees(self._rows[name], label)
 
+    def is_empty(self, name: str) -> bool:
+        return name.isascii() and name not in self.labels and name not in (self._rows or ())
+
+    def journals(self) -> Iterable[Journal]:
+        return [self._journal]
+
     def read(self, name: str) -> Seen | None:
         if not name.isascii() and any("\ud800" <= letter <= "\udfff" for letter in name):
             raise CaptionerError(f"its name is not UTF-8, which {self._path} must be. Rename it.")
@@ -141,6 +158,8 @@ class OutputFile(View):
                 getattr(label, key) != getattr(old, key) for key in ("machine", "history", "votes")
             )
             self.labels[name] = label
+            if self._listed is not None:
+                self._changed.add(name)
             self._journal.put(name, label)
             self._journal.note(shown=None)
 
@@ -165,8 +184,12 @@ class OutputFile(View):
 
     def changed_pictures(self) -> list[str]:
         if (digest := self._digest_now()) != self._digest:
-            self._digest = digest
-            self._look()
+            before, self._digest = self._digest, digest
+            try:
+                self._look()
+            except (CaptionerError, OSError):
+                self._digest = before  # or the next save would take the file for its own
+                raise
         edited, self._edited = self._edited, []
         return edited
 
@@ -211,7 +234,7 @@ class OutputFile(View):
         return file_sha256(self._path) if is_there else None
 
     def _look(self) -> None:
-        self._rows, self._edited = None, []
+        self._rows, self._edited, self._listed = None, [], None
         digests = self._journal.facts.get("digests") or []
         # With two, a kill came while the file was replaced, and the labels may lag behind it.
         if self._digest and digests != [self._digest]:
@@ -222,23 +245,32 @@ class OutputFile(View):
             ]
 
     def _write(self, min_confidence: float, list_unsure: bool) -> bool:
-        listed: dict[str, Shown] = {}
+        before, self._listed = self._listed, None
+        names = sorted(self.labels if before is None else self._changed)
+        listed = dict(before or {})
         dropped = Counter[str]()
-        for name in sorted(self.labels):
+        for name in names:
             label = self.labels[name]
             shown = label.counting(min_confidence)
             # A row of a person's for a picture that was never seen stays too.
             is_theirs = label.own or (label.cells and not (label.digest or label.machine))
-            if is_theirs or (label.stamp and (shown.text or (list_unsure and label.machine))):
+            has_content = shown.text or label.tags or (list_unsure and label.machine)
+            if is_theirs or (label.stamp and has_content):
                 listed[name] = shown
-            elif label.shown and label.machine:
+                continue
+            listed.pop(name, None)
+            if label.shown and label.machine:
                 dropped[
                     "below the minimum confidence" if label.stamp else "that cannot be found"
                 ] += 1
+        if before is not None and any(name in listed and name not in before for name in names):
+            listed = {name: listed[name] for name in sorted(listed)}
         self.commit()
+        if not self.request.settings and self._says_already(listed):
+            return True
         try:
             with atomic_path(self._path.resolve(), last_check=self._check_unedited) as partial:
-                self._write_rows(partial, listed)
+                self._write_rows(partial, listed, before, names)
                 if self._path.exists():
                     shutil.copymode(self._path, partial)
                 # Noted before the file is replaced, so that it is known whenever a kill comes.
@@ -247,21 +279,34 @@ class OutputFile(View):
                 self._journal.commit()
         except InterruptedError:
             return False
-        for name, label in self.labels.items():
-            if label.shown != listed.get(name):
+        for name in names:
+            if (label := self.labels[name]).shown != listed.get(name):
                 self.put(name, replace(label, shown=listed.get(name)))
+        self._listed, self._changed = None if self.request.settings else listed, set()
         self._digest, self._rows = digest, None
         self._journal.note(digests=[digest])
         for reason, number in dropped.items():
             log.warning("%s no longer lists %s %s.", self._path, counted(number, "picture"), reason)
         return True
 
+    def _says_already(self, listed: Listed) -> bool:
+        """A table that a person saved is not written again only for having been looked at."""
+        if self._rows is None:
+            return not (listed or self._digest)
+        return listed.keys() <= self._rows.keys() and all(
+            Shown(seen.text, seen.keywords or ()) == listed.get(name, Shown())
+            for name, seen in self._rows.items()
+        )
+
     @abstractmethod
     def _read_rows(self) -> dict[str, Seen] | None:
         """None if the file is known to say what the labels do."""
 
     @abstractmethod
-    def _write_rows(self, partial: Path, listed: dict[str, Shown]) -> None: ...
+    def _write_rows(
+        self, partial: Path, listed: Listed, before: Listed | None, changed: Collection[str]
+    ) -> None:
+        """`before` is what the last call listed, if only the `changed` names differ from that."""
 
 
 def _agrees(seen: Seen, label: Label) -> bool:
@@ -272,6 +317,13 @@ def _agrees(seen: Seen, label: Label) -> bool:
 
 
 class Table(OutputFile):
+    """Between edits it keeps its lines, so that one edit costs little more than a file's copy."""
+
+    _writer: formats.TableWriter
+    _lines: dict[str, str]
+    _ids: dict[str, object]
+    _has_keywords: bool
+
     def _read_rows(self) -> dict[str, Seen]:
         rows: dict[str, Seen] = {}
         try:
@@ -304,32 +356,53 @@ class Table(OutputFile):
             cells.pop("image_id", None)
         return Seen(text, None if keywords is None else tuple(keywords), cells=cells or None)
 
-    def _write_rows(self, partial: Path, listed: dict[str, Shown]) -> None:
-        style = formats.TableStyle(**self._journal.facts.get("style") or {})
-        formats.write_table(partial, self._suffix, lambda: self._records(listed), style)
+    def _write_rows(
+        self, partial: Path, listed: Listed, before: Listed | None, changed: Collection[str]
+    ) -> None:
+        if before is None or not self._update_lines({x: listed[x] for x in changed if x in listed}):
+            facts = self._journal.facts
+            self._has_keywords = any(shown.keywords for shown in listed.values())
+            self._has_keywords |= bool(facts.get("settings", {}).get("keywords"))
+            self._ids = {}
+            self._give_ids(listed)
+            style = formats.TableStyle(**facts.get("style") or {})
+            self._writer = formats.TableWriter(self._suffix, self._records(listed), style)
+            lines = map(self._writer.line, self._records(listed))
+            if self.request.settings:  # no edit follows
+                self._writer.write(partial, lines)
+                return
+            self._lines = dict(zip(listed, lines, strict=True))
+        self._writer.write(partial, map(self._lines.__getitem__, listed))
 
-    def _records(self, listed: dict[str, Shown]) -> Iterator[Record]:
+    def _update_lines(self, changed: Listed) -> bool:
+        """False if the other rows have to change too."""
+        self._give_ids(changed)
+        for (name, shown), record in zip(changed.items(), self._records(changed), strict=True):
+            lacks_keywords = shown.keywords and not self._has_keywords
+            if lacks_keywords or not self._writer.has_columns_for(record):
+                return False
+            self._lines[name] = self._writer.line(record)
+        return True
+
+    def _records(self, listed: Listed) -> Iterator[Record]:
         text_key = formats.text_key(self._suffix)
-        has_keywords = any(shown.keywords for shown in listed.values())
-        has_keywords |= bool(self._journal.facts.get("settings", {}).get("keywords"))
-        ids = self._image_ids(listed) if self._suffix == ".json" else {}
         for name, shown in listed.items():
             label = self.labels[name]
-            record: Record = {"image_id": ids[name]} if ids else {}
+            record: Record = {"image_id": self._ids[name]} if self._ids else {}
             record["file_name"] = name
-            keywords = shown.keywords if has_keywords else None
+            keywords = shown.keywords if self._has_keywords else None
             caption = label.machine.as_caption() if label.machine else None
             record |= caption_record(text_key, shown.text, keywords, caption)
             if label.cells:
                 record |= {key: value for key, value in label.cells.items() if key not in record}
             yield record
 
-    def _image_ids(self, listed: dict[str, Shown]) -> dict[str, object]:
+    def _give_ids(self, listed: Listed) -> None:
         """Each is unique. Those that a person gave come first, then the rows already there."""
-        ids: dict[str, object] = {}
-        taken: set[str] = set()
-        labels = self.labels
-        for name in sorted(listed, key=lambda x: (not labels[x].cells, not labels[x].shown)):
+        ids, labels = self._ids, self.labels
+        new = [name for name in listed if name not in ids] if self._suffix == ".json" else []
+        taken = set(map(str, ids.values() if new else ()))
+        for name in sorted(new, key=lambda x: (not labels[x].cells, not labels[x].shown)):
             given = (labels[name].cells or {}).get("image_id")
             image_id = coco_id(name) if given is None else given
             if image_id is None or str(image_id) in taken:
@@ -338,7 +411,6 @@ class Table(OutputFile):
                     image_id += 1
             ids[name] = image_id
             taken.add(str(image_id))
-        return ids
 
 
 def _derived_id(name: str) -> int:
@@ -384,18 +456,28 @@ class Gallery(OutputFile):
                 "Move it away, or name another file."
             )
 
-    def _write_rows(self, partial: Path, listed: dict[str, Shown]) -> None:
+    def _write_rows(
+        self, partial: Path, listed: Listed, before: Listed | None, changed: Collection[str]
+    ) -> None:
+        pages = None
+        if before is not None and before.keys() == listed.keys():
+            edited = set(changed)
+            pages = {1, *(page_number(at) for at, name in enumerate(listed) if name in edited)}
+        due = [name for at, name in enumerate(listed) if not pages or page_number(at) in pages]
         self._collect(leaving=0)
         self._journal.commit()
-        for name in listed:
+        for name in due:
             digest = self.labels[name].digest
             if digest and not self._journal.thumbnail(digest):
                 self._make_thumbnail(name, digest)
         self._collect(leaving=0)
         self._journal.commit()
-        self._journal.keep_thumbnails({label.digest for label in self.labels.values()})
-        tiles = (self._tile(name, shown) for name, shown in listed.items())
-        write_gallery(self._path, tiles, len(listed), title="Captions", first_page=partial)
+        if not pages:
+            self._journal.keep_thumbnails({label.digest for label in self.labels.values()})
+        tiles = (self._tile(name, listed[name]) for name in due)
+        write_gallery(
+            self._path, tiles, len(listed), title="Captions", first_page=partial, only=pages
+        )
 
     def _tile(self, name: str, shown: Shown) -> Tile:
         label = self.labels[name]

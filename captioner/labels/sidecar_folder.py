@@ -38,6 +38,11 @@ class SidecarFolder:
                 return other
         return None
 
+    def has_text_for(self, picture: str) -> bool:
+        """Whether any file might be its text sidecar."""
+        bases = self._of_texts
+        return bool(bases) and (loose_key(picture) in bases or loose_key(stem(picture)) in bases)
+
     def rival(self, picture: str) -> str | None:
         """Another picture of the run with the same stem."""
         for other in self._sharing.get(loose_key(stem(picture)), ()) if self._sharing else ():
@@ -69,6 +74,10 @@ class SidecarFolder:
         for name in sorted(self.names.difference(self.pictures)):
             found[loose_key(name)].append(name)
         return found
+
+    @cached_property
+    def _of_texts(self) -> set[str]:
+        return {loose_key(stem(x)) for x in self.names if x.lower().endswith((".txt", ".caption"))}
 
     @cached_property
     def _taken(self) -> set[str]:

@@ -3,10 +3,11 @@
 # Over 100,000 files, os.path is several times as fast as pathlib.
 # ruff: noqa: PTH110, PTH114, PTH123
 
+import math
 import os
 import shutil
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -84,7 +85,19 @@ class Sidecars(View):
             now = stamp(self.where(name))
         except CaptionerError:
             return False
-        return now == label.file_stamp and (bool(now) or self._needs_no_file(label))
+        if now or label.file_stamp:
+            return now == label.file_stamp
+        is_left_out = label.is_withheld and not (label.own or label.shown or self.request.settings)
+        return is_left_out or self._needs_no_file(label)
+
+    def is_touched(self, name: str) -> bool:
+        try:
+            return stamp(self.where(name)) != self.labels.get(name, BLANK).file_stamp
+        except CaptionerError:
+            return False
+
+    def journals(self) -> Iterable[Journal]:
+        return self._journals.values()
 
     def _needs_no_file(self, label: Label) -> bool:
         return False
@@ -117,9 +130,13 @@ class Sidecars(View):
         self._unsaved.add(lead)
 
     def show(self, name: str, label: Label) -> None:
-        # A caption that is there stays, whatever the minimum confidence has become.
-        is_there = label.machine and label.shown and label.machine.text in label.shown.text
-        shown = self._rendered(label, 0 if is_there else self.request.min_confidence)
+        if self.request.settings:
+            # A caption that is there stays, whatever the minimum confidence has become.
+            is_there = label.machine and label.shown and label.machine.text in label.shown.text
+            is_unsure = label.is_unsure(self.request.min_confidence)
+            label = replace(label, is_withheld=is_unsure and not is_there)
+        is_left_out = label.is_withheld and not label.is_approved
+        shown = self._rendered(label, math.inf if is_left_out else 0)
         if shown.text not in ("", label.own, *label.machine_texts):
             label = remembering(label, shown.text)
         path = self.where(name)
@@ -180,6 +197,11 @@ class TextSidecars(Sidecars):
     def wants_keywords(self) -> bool:
         return False
 
+    def is_empty(self, name: str) -> bool:
+        lead, base = split_lead(name)
+        folder = self._folders[lead]
+        return name not in self.labels and not (folder.has_text_for(base) or folder.rival(base))
+
     def _read(self, name: str) -> Seen | None:
         if text := self._text(self.where(name)):
             return Seen(text)
@@ -220,21 +242,20 @@ class TextSidecars(Sidecars):
     def _rendered(self, label: Label, min_confidence: float) -> Shown:
         shown = label.counting(min_confidence)
         text = shown.text
-        if label.own and label.is_typed_here and not label.join:
-            return Shown(text)
-        if label.machine and label.machine.keywords and shown.keywords:
-            if label.own:
-                start, line_end, line = text.rpartition("\n")
-                for keyword in shown.keywords:
-                    line = joined(line, keyword, "append")
-                text = start + line_end + line
-            elif label.is_keywords_only:
-                prefix, suffix = (x.strip(" ,") for x in label.affixes or ("", ""))
-                text = ", ".join(filter(None, (prefix, *shown.keywords, suffix)))
-            elif text:
-                text = ", ".join((text.removesuffix("."), *shown.keywords))
-        elif label.is_keywords_only and not label.own:
-            text = ", ".join(filter(None, (x.strip(" ,") for x in label.affixes or ())))
+        has_keywords = label.machine and label.machine.keywords and not label.is_typed_whole
+        keywords = shown.keywords if has_keywords else label.tags
+        # Approving a caption leaves its file as it is.
+        is_reworded = label.own and (label.is_typed_here or label.join or not label.is_approved)
+        if is_reworded:
+            start, line_end, line = text.rpartition("\n")
+            for keyword in keywords:
+                line = joined(line, keyword, "append")
+            text = start + line_end + line
+        elif label.is_keywords_only:
+            prefix, suffix = (x.strip(" ,") for x in label.affixes or ("", ""))
+            text = ", ".join(filter(None, (prefix, *keywords, suffix))) or label.own
+        elif keywords and (text or label.is_tagged):
+            text = ", ".join(filter(None, (text.removesuffix("."), *keywords)))
         return Shown(text if label.own else " ".join(text.splitlines()))
 
     def _content(self, name: str, label: Label, shown: Shown) -> bytes | None:

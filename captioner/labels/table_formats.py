@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 
@@ -22,6 +23,8 @@ SEPARATORS = {".csv": ",", ".tsv": "\t"}
 TABLE_SUFFIXES = (".json", ".jsonl", *SEPARATORS)
 # The keys that the machine fills. Any other, but for the name, text and keywords, is a person's.
 MACHINE_KEY = re.compile(r"confidence|kind|suggestion|alternatives|alternative_\d+(_confidence)?")
+# What a spreadsheet's user, or a chat program, puts under the rows.
+_FOOTER = re.compile(r"```\w*|((grand |sub-?)?totals?|sum|average|mean|count)( [^.]*|:)?", re.I)
 
 
 @dataclass
@@ -33,6 +36,7 @@ class TableStyle:
     line_end: str = "\r\n"
     has_decimal_commas: bool = False
     above: list[str] = field(default_factory=list)  # lines before the header
+    below: list[str] = field(default_factory=list)  # lines that are no rows, such as a total
     headings: dict[str, str] = field(default_factory=dict)  # by key, in the columns' order
 
 
@@ -40,38 +44,46 @@ def text_key(suffix: str) -> str:
     return "caption" if suffix == ".json" else "text"
 
 
-def write_table(
-    path: Path,
-    suffix: str,
-    records: Callable[[], Iterable[Record]],
-    style: TableStyle | None = None,
-) -> None:
-    """`records` may be called twice: once to learn the columns, once for the rows."""
-    style = style or TableStyle()
-    encoding = "utf-8-sig" if style.has_byte_order_mark else "utf-8"
-    with path.open("w", encoding=encoding, newline="") as file:
+class TableWriter:
+    """Makes each row's line apart from the others, so that a caller can keep the lines."""
+
+    def __init__(self, suffix: str, records: Iterable[Record], style: TableStyle) -> None:
+        self._suffix, self._style, self._headings = suffix, style, style.headings
         if suffix in SEPARATORS:
-            keys = dict.fromkeys(key for record in records() for key in _flat(record))
+            keys = dict.fromkeys(key for record in records for key in _flat(record))
             keys = keys or dict.fromkeys(("file_name", "text", "confidence"))
-            headings = style.headings | {key: key for key in keys if key not in style.headings}
-            file.writelines(line + style.line_end for line in style.above)
-            separator = style.separator or SEPARATORS[suffix]
-            writer = csv.writer(file, delimiter=separator, lineterminator=style.line_end)
-            writer.writerow(headings.values())
-            rows = map(_flat, records())
-            writer.writerows([_cell(key, row.get(key), style) for key in headings] for row in rows)
-            return
+            self._headings = style.headings | {x: x for x in keys if x not in style.headings}
+            # `writerow` returns what `write` does, which here is the line.
+            self._joined: Callable[[Iterable[object]], str] = csv.writer(
+                SimpleNamespace(write=str),
+                delimiter=style.separator or SEPARATORS[suffix],
+                lineterminator=style.line_end,
+            ).writerow
+
+    def has_columns_for(self, record: Record) -> bool:
+        return self._suffix not in SEPARATORS or _flat(record).keys() <= self._headings.keys()
+
+    def line(self, record: Record) -> str:
+        if self._suffix in SEPARATORS:
+            row = _flat(record)
+            return self._joined([_cell(key, row.get(key), self._style) for key in self._headings])
         # All in ASCII, since pycocotools reads with the system's own encoding.
-        lines = (
-            json.dumps({style.headings.get(key, key): value for key, value in record.items()})
-            for record in records()
-        )
-        if suffix == ".jsonl":
-            file.writelines(f"{line}\n" for line in lines)
-        else:
-            file.write("[")
-            file.writelines(f"{',' * bool(number)}\n{line}" for number, line in enumerate(lines))
-            file.write("\n]\n")
+        line = json.dumps({self._headings.get(key, key): value for key, value in record.items()})
+        return f"{line}\n" if self._suffix == ".jsonl" else f",\n{line}"
+
+    def write(self, path: Path, lines: Iterable[str]) -> None:
+        style, lines = self._style, iter(lines)
+        start = end = ""
+        if self._suffix in SEPARATORS:
+            start = "".join(line + style.line_end for line in style.above)
+            start += self._joined(self._headings.values())
+            end = "".join(line + style.line_end for line in style.below)
+        elif self._suffix == ".json":
+            start, end = "[" + next(lines, "").removeprefix(","), "\n]\n"
+        with path.open("w", encoding="utf-8", newline="") as file:
+            file.write("\ufeff" * style.has_byte_order_mark + start)
+            file.writelines(lines)
+            file.write(end)
 
 
 def _flat(record: Record) -> Record:
@@ -177,6 +189,10 @@ def _delimited_records(text: str, suffix: str, style: TableStyle) -> Iterator[Re
     for number, cells in split_rows("\n".join(lines[layout.first_line - 1 :]), layout.separator):
         values = list(map(unquoted, cells))
         if not any(values) or cells == layout.header:
+            continue
+        name = dict(zip(keys, values, strict=False)).get("file_name")
+        if _FOOTER.fullmatch(name or next(filter(None, values))):
+            style.below.append(layout.separator.join(cells))
             continue
         if any(values[len(keys) :]):
             raise FormatError(

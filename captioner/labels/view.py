@@ -1,10 +1,15 @@
 """What a table, a gallery and a set of sidecars have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from captioner.errors import CaptionerError
 from captioner.labels.label import Label, Seen
 from captioner.labels.request import Request, StoredSettings
+
+if TYPE_CHECKING:
+    from captioner.labels.journal import Journal
 
 BLANK = Label()
 SETTINGS_FACT = "settings "  # with a key after it
@@ -62,6 +67,17 @@ class View(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    @abstractmethod
+    def journals(self) -> Iterable["Journal"]: ...
+
+    def is_empty(self, name: str) -> bool:
+        """Whether it is quickly known that it says nothing, and has no label."""
+        return False
+
+    def is_touched(self, name: str) -> bool:
+        """Whether it may have been edited in a way that `changed_pictures` does not tell."""
+        return False
 
     def wants_keywords(self) -> bool:
         """Whether the machine's keywords are shown beside a person's text."""

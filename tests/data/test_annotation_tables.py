@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from captioner.data.annotations import Entry, read_annotations
 from captioner.data.spreadsheet import protect
 from captioner.errors import CaptionerError
-from captioner.labels.table_formats import TABLE_SUFFIXES, text_key, write_table
+from captioner.labels.table_formats import TABLE_SUFFIXES, TableStyle, TableWriter, text_key
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 CLEAN = [
@@ -138,7 +138,8 @@ def test_what_caption_writes_reads_back(tmp_path, suffix):
     extra = {"confidence": 0.5, "alternative_1": "Other.", "alternative_1_confidence": 0.1}
     rows = list(zip(names, texts, strict=True))
     records = [{"file_name": name, text_key(suffix): text} | extra for name, text in rows]
-    write_table(tmp_path / f"a{suffix}", suffix, lambda: records)
+    writer = TableWriter(suffix, records, TableStyle())
+    writer.write(tmp_path / f"a{suffix}", map(writer.line, records))
     entries = read_annotations(tmp_path / f"a{suffix}")
     assert entries == [Entry(None, name, (text,), None) for name, text in rows]
 

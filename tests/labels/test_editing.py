@@ -23,12 +23,12 @@ def kind(request, caption):
 
 def test_each_change_is_in_every_file_at_once_and_can_be_undone(kind):
     with open_labels(PICTURES, output=Path("c.csv"), sidecar=kind) as labels:
-        before = labels.get(A)
-        labels.set_text(A, "Mine", was="A red thing.")
-        labels.set_keywords(A, ["Smith, Jo", "sofa"])
+        before = labels.set_text(A, "Mine", was="A red thing.")
         assert shown("c.csv")[A] == shown(kind)[A] == "Mine"
+        labels.set_keywords(A, ["Smith, Jo", "sofa"])
+        assert shown(kind)[A] == ("Mine, Smith, Jo, sofa" if kind == "txt" else "Mine")
         assert rows("c.csv")[0]["keywords"] == '"Smith, Jo", sofa'
-        labels.restore(A, before)
+        labels.restore(A, before, was=labels.copies(A))
         assert shown("c.csv")[A] == shown(kind)[A] == "A red thing."
         assert not labels.get(A).own
         assert not rows("c.csv")[0].get("keywords")

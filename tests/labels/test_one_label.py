@@ -75,14 +75,14 @@ def test_a_lost_file_comes_back_with_its_corrections(caption, lose, settings):
 
 def test_an_edit_saved_while_the_file_is_being_written_is_kept(caption, monkeypatch):
     caption("p/a.png", "-o", "c.csv")
-    write_table = table_formats.write_table
+    write_table = table_formats.TableWriter.write
 
     def write_and_edit(*arguments):
         write_table(*arguments)
         write("c.csv", "p/a.png", "Mine")
-        monkeypatch.setattr(table_formats, "write_table", write_table)
+        monkeypatch.setattr(table_formats.TableWriter, "write", write_table)
 
-    monkeypatch.setattr(table_formats, "write_table", write_and_edit)
+    monkeypatch.setattr(table_formats.TableWriter, "write", write_and_edit)
     caption("p", *flags("c.csv", "txt"))
     assert shown("c.csv") == shown("txt") == {"p/a.png": "Mine", "p/b.png": GREEN}
 
