@@ -13,6 +13,7 @@ asked = vars(parser.parse_args())
 OPTIONS = {
     "commands": "photos",
     "captioning": "photos",
+    "review": "",
     "matching": "photos",
     "scoring": "annotations",
     "training": "",

@@ -15,6 +15,7 @@ from captioner.cli.download import download
 from captioner.cli.evaluate import evaluate
 from captioner.cli.explain import explain
 from captioner.cli.locate import locate
+from captioner.cli.review import review
 from captioner.cli.score import score
 from captioner.cli.search import search
 from captioner.cli.train import train
@@ -54,7 +55,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[caption, train, score, evaluate, explain, search, locate, align, download],
+    commands=[caption, review, train, score, evaluate, explain, search, locate, align, download],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="captioner")

@@ -126,22 +126,28 @@ def _check_request(
     options: CaptionOptions,
     min_confidence: float,
 ) -> None:
-    for name, value, choices in (
-        ("existing", existing, Existing),
-        ("sidecar", sidecar, SidecarKind),
-    ):
-        if value is not None and value not in get_args(choices):
-            raise UsageError(f"{name} is one of {', '.join(get_args(choices))}, not {value!r}.")
+    _check_choice("existing", existing, Existing)
     if not 0 <= min_confidence <= 1:
         raise UsageError(f"The minimum confidence must be from 0 to 1, not {min_confidence}.")
     try:
         (options.prefix + options.suffix + options.beginning).encode()
     except UnicodeEncodeError as error:
         raise UsageError("The prefix, suffix and beginning must be valid UTF-8.") from error
+    check_outputs(output, sidecar)
+
+
+def check_outputs(output: AnyPath | None, sidecar: SidecarKind | None) -> None:
+    if sidecar is not None:
+        _check_choice("sidecar", sidecar, SidecarKind)
     if output is not None:
         from captioner.labels.output_file import OUTPUT_SUFFIXES
 
         check_target(Path(output), OUTPUT_SUFFIXES)
+
+
+def _check_choice(name: str, value: str, choices: object) -> None:
+    if value not in get_args(choices):
+        raise UsageError(f"{name} is one of {', '.join(get_args(choices))}, not {value!r}.")
 
 
 def _captions(
