@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from waitress import create_server, wasyncore
+from waitress import wasyncore
+from waitress.server import create_server
 
 from captioner.data.folders import by_suffix, scan_pictures
 from captioner.errors import CaptionerError, UsageError
@@ -80,7 +81,10 @@ def open_session(
         log.warning("%s", printable(problem))
     if scan.unsupported:
         log.warning("Left out, as their formats cannot be read: %s.", by_suffix(scan.unsupported))
-    return Session(scan.pictures, None if output is None else Path(output), sidecar)
+    session = Session(scan.pictures, None if output is None else Path(output), sidecar)
+    if session.listing.counts()["states"].get("empty") == len(scan.pictures):
+        log.info("None of these pictures has a caption in %s yet.", " or ".join(session.places))
+    return session
 
 
 @contextmanager

@@ -25,8 +25,9 @@ def stack():
 
 
 @pytest.fixture
-def session(caption, stack):
+def session(tmp_path, monkeypatch, stack):
     """Opens a review of the current folder."""
+    monkeypatch.chdir(tmp_path)
     return lambda **places: stack.enter_context(closing(open_session(".", **places)))
 
 

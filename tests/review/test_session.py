@@ -1,6 +1,9 @@
 """What a review does to the files, beside other programs and runs."""
 
 import os
+import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -12,7 +15,8 @@ from captioner.labels.table_formats import TableWriter
 from captioner.outputs import gallery
 from captioner.review.listing import Filter
 from captioner.review.replacing import Replacement
-from tests.labels.people import TABLES, flags, rows, shown, write
+from tests.labels.people import TABLES, flags, rows, save, shown, write
+from tests.labels.test_stored_by_0_3 import STORED
 from tests.outputs.fake_captioner import paint, read
 
 PICTURES = A, B, C = ["a.png", "b.png", "c.png"]
@@ -70,6 +74,19 @@ def test_approving_leaves_a_text_sidecar_as_it_is(caption, session, style):
     assert read("a.txt") == before
     review.change_keywords(0, ["barn"], ["square"])
     assert read("a.txt") == before.replace("square", "barn")
+
+
+def test_what_a_table_of_version_0_3_left_out_stays_out(session):
+    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+    for picture in Path("photos").iterdir():
+        os.utime(picture, (1700000000, 1700000000))
+    with closing(sqlite3.connect(".table.csv.journal")) as journal, journal:
+        journal.execute("UPDATE rows SET confidence = 0.4 WHERE name = 'photos/a.png'")
+    save("table.csv", rows("table.csv")[:2])
+    review = session(output="table.csv")
+    review.set_text(4, "Mine", ["sks, my lawn"])
+    assert list(shown("table.csv").items())[1:] == [("photos/b.png", "Mine")]
+    assert review.listing.row(5)["isWithheld"]
 
 
 def test_keywords_that_a_person_took_out_of_a_sidecar_do_not_come_back(caption, session):

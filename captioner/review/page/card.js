@@ -30,7 +30,6 @@ export class Card {
     this.node.setAttribute("aria-labelledby", `name-${row.id}`);
     this.text.setAttribute("aria-describedby", `state-${row.id} warning-${row.id}`);
     this.#part(".picture").ariaLabel = `Enlarge ${row.name}`;
-    this.#part("img").src = `small/${row.id}`;
     this.#part("img").onerror = event => { event.target.alt = "This picture cannot be read."; };
     this.#part(".picture").onclick = () => this.enlarge();
     this.#part(".approve").onclick = () => { this.node.focus(); this.accept(); };
@@ -64,7 +63,7 @@ export class Card {
 
   /** After a refusal, only Enter or the button saves. */
   saveTyped() {
-    if (this.isTyped && !this.#refusal) this.#write(this.text.value);
+    if (this.isTyped && !unsaved.has(this.row.id)) this.#write(this.text.value);
   }
 
   dropTyped() {
@@ -119,7 +118,7 @@ export class Card {
       } else {
         say(`${done} ${row.name}.`);
       }
-      if (refusal || what !== "tag") this.#setRefusal(refusal ?? "");
+      if (what === "write" || !unsaved.has(row.id)) this.#setRefusal(refusal ?? "");
       if (!refusal && !unsaved.size) warn("");
       this.show(row);
     });

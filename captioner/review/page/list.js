@@ -107,6 +107,8 @@ export class List {
     this.#first = first;
     this.cards.forEach((card, at) => {
       card.place = first + at;
+      const picture = card.node.querySelector("img");
+      if (!picture.src) picture.src = `small/${card.row.id}`;
       Object.assign(card.node, { ariaPosInSet: card.place + 1, ariaSetSize: this.ids.length });
     });
     this.#pad(first * this.#unit);
@@ -120,7 +122,7 @@ export class List {
   #remove(card) {
     // Leaving a field saves it.
     if (card.node.contains(document.activeElement)) this.node.focus({ preventScroll: true });
-    if (!unsaved.has(card.row.id)) card.node.querySelector("img").removeAttribute("src");
+    card.node.querySelector("img").removeAttribute("src");  // ends its download
     card.node.remove();
   }
 
