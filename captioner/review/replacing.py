@@ -14,7 +14,11 @@ Text = Annotated[
     str, Meta(max_length=100_000, pattern="^[^\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]*$")
 ]
 # Of a script that has spaces between its words: not Thai, Lao, Burmese, Khmer, Chinese or Japanese.
-_LETTER = r"[^\W\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]"
+# To `re`, accents and the vowel signs of India's scripts are no letters.
+_LETTER = (
+    r"(?:[^\W\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]"
+    r"|[\u0300-\u036f\u0900-\u0963\u0966-\u0dff])"
+)
 
 
 class Replacement(Struct, frozen=True, dict=True, rename="camel"):

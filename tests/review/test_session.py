@@ -207,6 +207,7 @@ def test_a_change_that_the_table_could_not_take_is_written_later(caption, sessio
         (Replacement("(x.", r"\1"), "a (x. (xy", r"a \1 (xy"),
         (Replacement("big", ""), "big, a big dog, big, close, big", "a dog, close"),
         (Replacement("dog", ""), "dog", "dog"),
+        (Replacement("कम", "x"), "कमी कम।", "कमी x।"),
         (Replacement("猫", "犬"), "黒い猫です", "黒い犬です"),
     ],
 )
