@@ -46,7 +46,7 @@ def reading_options(command: F) -> F:
     "--recipe",
     metavar="NAME|FILE.toml",
     shell_complete=_recipes,
-    help="default, shipped, fine-tune, paper, or a file.",
+    help="default, large, fine-tune, paper, or a file.",
 )
 @click.option(
     "--from",
@@ -69,6 +69,11 @@ def reading_options(command: F) -> F:
     type=click.Path(),
     metavar="DATA",
     help="A set for the first epochs only, whose style the captions should not take.",
+)
+@click.option(
+    "--all-labels",
+    is_flag=True,
+    help="Also take the machine's captions that no person has corrected or approved.",
 )
 @click.option("--seed", type=int, help="Default: the recipe's.")
 @reading_options

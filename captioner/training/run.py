@@ -11,10 +11,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from captioner.data.annotations.entities import is_entities, read_phrases
+from captioner.data.datasets import Example
 from captioner.data.model_file import ModelFile
-from captioner.errors import UsageError
+from captioner.errors import CaptionerError, UsageError
 from captioner.evaluation.items import DataSource
 from captioner.files import AnyPath
+from captioner.labels.ownership import machine_labelled
 from captioner.models.architectures import DECODERS
 from captioner.runtime.matcher import MATCHING_ARCHS
 from captioner.runtime.options import Device, Precision, RuntimeOptions
@@ -44,6 +46,7 @@ def train(
     caption_key: str | None = None,
     image_key: str | None = None,
     exclude: str | Sequence[str] = (),
+    all_labels: bool = False,
     data_folder: AnyPath | None = None,
     mirror: str | None = None,
     device: Device = "auto",
@@ -53,6 +56,7 @@ def train(
     """Train a model into the folder `out`, or go on with the run that is there.
 
     `images` says where the pictures are for each set of `data` and then of `extra`, in order.
+    Captions that `caption` wrote and no person has approved are left out, unless `all_labels`.
     """
     paths, extras, folders = map(_listed, (data, extra, images))
     if len(folders) > len(paths + extras):
@@ -72,7 +76,8 @@ def train(
         init_world(runtime.choose_device()) as world,
         folder.locked() if world.is_main else nullcontext(),
     ):
-        sets = [source.examples(limit) for source in sources]
+        all_labels |= bool(begun and not begun.origin)  # as a run of 0.3.0 began
+        sets = [x.examples(limit) if all_labels else _by_people(x, limit) for x in sources]
         corpus = build_corpus(sets[: len(paths)], sets[len(paths) :], settled.seed)
         if not (begun or recipe or limit) and usual == "default" and corpus.is_small:
             settled, origin = options.settle(folder, "fine-tune")  # many short epochs
@@ -86,6 +91,25 @@ def train(
             corpus = corpus.with_phrases(phrases)
         trainer = MatchingTrainer if settled.arch in MATCHING_ARCHS else CaptionTrainer
         return trainer(settled, corpus, parent, folder, world, runtime).run(origin)
+
+
+def _by_people(source: DataSource, limit: int | None) -> list[Example]:
+    """The examples less those whose caption is known to be the machine's alone."""
+    examples = source.examples(limit)
+    files = [str(x.picture) for x in examples if isinstance(x.picture, Path)]
+    if source.data == "coco" or not (found := machine_labelled(Path(source.data), files)):
+        return examples
+    if limit:  # which counts only the ones that are kept
+        names = {x.name for x in _by_people(source, None)}
+        return source.examples(limit, entries=[x for x in source.entries() if x.file_name in names])
+    if not (kept := [x for x in examples if str(x.picture) not in found]):
+        raise CaptionerError(
+            f"{source.data}: every caption is the machine's own. Correct or approve some with "
+            "`captioner review`, or take them as they are with --all-labels."
+        )
+    message = "%s: left out %s captions that no person wrote or approved. --all-labels takes them."
+    log.warning(message, source.data, f"{len(found):,}")
+    return kept
 
 
 def _listed(paths: AnyPath | Sequence[AnyPath]) -> list[str]:
