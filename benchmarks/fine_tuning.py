@@ -1,12 +1,17 @@
-"""Fine-tunes the shipped model on 300 drawn product shots, named in words new to it."""
+"""Fine-tunes the shipped model on 300 drawn product shots, named in words new to it.
+
+Another model to start from may be named as the argument.
+"""
 
 import itertools
 import random
+import sys
 import tempfile
 from pathlib import Path
 
 from PIL import Image, ImageDraw
 
+from benchmarks.inputs import EXAMPLES
 from benchmarks.meter import CAPTIONER, run
 from captioner import Caption, Captioner
 from captioner.data.model_file import ModelFile
@@ -34,9 +39,9 @@ def draw_product(path: Path, chance: random.Random) -> list[str]:
     return words
 
 
-def main() -> None:
+def main(parent: str = "default") -> None:
     new_words = itertools.chain(SIDES, FINISHES, MOUNTS)
-    assert not {word.lower() for word in new_words} & set(ModelFile.load().vocabulary.words)
+    assert not {word.lower() for word in new_words} & set(ModelFile.load(parent).vocabulary.words)
     chance = random.Random(0)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
@@ -46,17 +51,20 @@ def main() -> None:
             (folder / "shots" / f"{number}.txt").write_text(f"One {' '.join(words)} washer.")
         held_out = {(path := folder / f"{n}.jpg"): draw_product(path, chance) for n in range(200)}
 
-        train = ("train", folder / "shots", "--from", "default", "--out", folder / "run")
-        seconds = run(*CAPTIONER, *train).seconds
-        captions = Captioner(folder / "run").caption_all(held_out)
+        train = ("train", folder / "shots", "--from", parent, "--out", folder / "run")
+        cost, tuned = run(*CAPTIONER, *train), Captioner(folder / "run")
+        captions = tuned.caption_all(held_out)
         right = sum(
             isinstance(caption, Caption) and " ".join(words) in caption.text
             for caption, words in zip(captions, held_out.values(), strict=True)
         )
+        photos, before = sorted(EXAMPLES.glob("*.jpg")), Captioner(parent)
+        kept = sum(tuned.caption(photo).text == before.caption(photo).text for photo in photos)
     print("| Fine-tuning on 300 pictures | |\n|---|---|")
-    print(f"| Whole process | {seconds:.0f} s |")
+    print(f"| Whole process | {cost.seconds:.0f} s, {cost.cpu_seconds:.0f} s of CPU |")
     print(f"| Held-out captions with all three new words right | {right} of {len(held_out)} |")
+    print(f"| Everyday photos that keep their caption | {kept} of {len(photos)} |")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

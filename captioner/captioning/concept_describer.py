@@ -6,6 +6,7 @@ A picture of a kind that the decoder never learnt gets only what is known: "A dr
 """
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -14,10 +15,12 @@ import numpy as np
 from captioner.arrays import Floats
 from captioner.captioning.confidence import confidence
 from captioner.captioning.describer import Batch, Describer, Description, Lead
+from captioner.captioning.field import FieldDescriber
 from captioner.captioning.glossary import FAINT, Glossary
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.recognition import FORMS, SURE, Recognition
 from captioner.captioning.rules import FAULT
+from captioner.captioning.search import Sentence
 from captioner.captioning.subjects import GuidedSteps, Subject, placeholder_for
 from captioner.data.english import DETERMINERS, fix_articles, plural
 from captioner.data.model_file import ModelFile
@@ -41,8 +44,12 @@ _KEYWORD_BELIEF, _NEAR_SYNONYMS = 0.02, 0.9
 
 
 def describer_for(model: ModelFile, options: CaptionOptions) -> Describer:
+    if model.has_field:
+        within, outside = (describer_for(x, options) for x in (model.within, model.outside))
+        return FieldDescriber(model, within, outside)
     if model.header.concepts:
-        return ConceptDescriber(model, options)
+        kind = _OwnWordsDescriber if model.header.reach == "all" else ConceptDescriber
+        return kind(model, options)
     if options.keywords or options.mention:
         raise UsageError(
             "--keywords and --mention need a model with concepts: a shipped one, or one that was "
@@ -199,3 +206,30 @@ class ConceptDescriber(Describer):
                 kept.append(concept)
         names = [tree.concepts[x].name for x in kept] + [seen.form] * (seen.form != "photo")
         return tuple(names[: self._options.keywords])
+
+
+class _OwnWordsDescriber(ConceptDescriber):
+    """For a user's own field, where the decoder knows best. Concepts give kinds and keywords."""
+
+    def describe(self, batch: Batch) -> list[Description]:
+        count, vocabulary = len(batch.pooled), self._model.vocabulary
+        free = np.zeros((count, len(vocabulary)), np.float32)
+        steps = GuidedSteps(batch.begin(np.arange(count), None), vocabulary, [None] * count, free)
+        written, known = self._writer.write(steps, batch.identities), self._familiarities(batch)
+        drafts = list(map(self._draft, range(count), self._recognizer.look(batch.pooled)))
+        for draft, sentences, odds in zip(drafts, written, known, strict=True):
+            draft.ranked = [(self._text(x, draft), confidence(x, odds) ** 0.5) for x in sentences]
+        return list(map(self._finished, drafts))
+
+    def _text(self, sentence: Sentence, draft: _Draft) -> str:
+        """A name to mention takes the place of the likeliest thing named, or else comes first."""
+        text, name = self._writer.words(sentence), self._options.mention.strip()
+        vocabulary, words = self._model.vocabulary, list(sentence.words)
+        if not name or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.IGNORECASE):
+            return text
+        mentions = self._tree.mentions([vocabulary.words[x] for x in words])
+        if not (mentions and (subject := self._subject(draft))):
+            return f"{name}, {text}"
+        best = max(mentions, key=lambda x: draft.seen.beliefs[list(x.senses)].max())
+        words[best.start : best.end] = subject.placeholders(vocabulary)[:1]
+        return self._writer.words(replace(sentence, words=tuple(words)), subject)

@@ -25,12 +25,12 @@ def confidence(sentence: Sentence, familiarity: float) -> float:
 
 def find_prototypes(pooled: Floats) -> Floats:
     """Unit vectors [prototypes, G] that sum up the training pictures' [pictures, G], by k-means."""
-    pictures = _unit(pooled)
+    pictures = unit(pooled)
     count = min(_PROTOTYPES, math.ceil(len(pictures) / _PICTURES_EACH))
     prototypes = pictures[:: len(pictures) // count][:count]
     for _ in range(_ROUNDS):
         members = np.eye(count, dtype=np.float32)[(pictures @ prototypes.T).argmax(1)]
-        prototypes = _unit(members.T @ pictures + 1e-3 * prototypes)
+        prototypes = unit(members.T @ pictures + 1e-3 * prototypes)
     return prototypes
 
 
@@ -45,10 +45,10 @@ def familiarities(pooled: Floats, prototypes: Floats | None) -> Floats:
     """From 0 to 1 for each picture: its cosine with the nearest prototype."""
     if prototypes is None:
         return np.ones(len(pooled), np.float32)
-    nearest: Floats = matrix_product(prototypes, _unit(pooled).T).max(0).clip(0, 1)
+    nearest: Floats = matrix_product(prototypes, unit(pooled).T).max(0).clip(0, 1)
     return nearest
 
 
-def _unit(vectors: Floats) -> Floats:
-    unit: Floats = vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9)
-    return unit
+def unit(vectors: Floats) -> Floats:
+    scaled: Floats = vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9)
+    return scaled

@@ -24,10 +24,20 @@ class Caption:
 
 
 class Batch(NamedTuple):
-    begin: Callable[[Ints, Floats | None], Steps]  # decodes some of the pictures, given their cues
+    # Decodes some of the pictures, given their cues, and perhaps how many parents to go back.
+    begin: Callable[..., Steps]
     pooled: Floats  # [P, G]
     identities: Sequence[bytes | memoryview]  # which seed each picture's draws
     detail: Sequence[float] | None = None  # 0 for a blank picture, if the pixels are at hand
+
+    def of(self, rows: Ints, back: int) -> "Batch":
+        """Some of the pictures, for the model so many parents back."""
+
+        def begin(some: Ints, cues: Floats | None, further: int = 0) -> Steps:
+            return self.begin(rows[some], cues, back + further)
+
+        detail = self.detail and [self.detail[x] for x in rows]
+        return Batch(begin, self.pooled[rows], [self.identities[x] for x in rows], detail)
 
 
 class Description(NamedTuple):
@@ -49,12 +59,10 @@ class Describer:
 
     def describe(self, batch: Batch) -> list[Description]:
         steps = batch.begin(np.arange(len(batch.pooled)), None)
-        known = familiarities(batch.pooled, self._model.part("familiar").get("prototypes"))
-        known = known * (batch.detail or 1)
         return [
             Description(self._caption([(self._writer.words(x), confidence(x, odds)) for x in some]))
             for some, odds in zip(
-                self._writer.write(steps, batch.identities), known.tolist(), strict=True
+                self._writer.write(steps, batch.identities), self._familiarities(batch), strict=True
             )
         ]
 
@@ -62,7 +70,11 @@ class Describer:
         words = self._model.vocabulary.encode(text)
         return Lead(words, list(range(len(words))), np.zeros(0, np.float32))
 
+    def _familiarities(self, batch: Batch) -> list[float]:
+        known = familiarities(batch.pooled, self._model.part("familiar").get("prototypes"))
+        return list(map(float, known * (batch.detail or 1)))
+
     def _caption(self, ranked: Sequence[tuple[str, float]]) -> Caption:
         """From the n best sentences, each with its confidence."""
-        best, *rest = (Caption(self._options.styled(text), odds) for text, odds in ranked)
+        best, *rest = (Caption(self._writer.styled(text), odds) for text, odds in ranked)
         return replace(best, alternatives=tuple(rest))

@@ -22,9 +22,17 @@ class Ensemble:
     def __init__(self, models: Sequence[ModelFile], decoders: Sequence[DecoderRunner]) -> None:
         self.decoders = decoders
         self._translations = [translation(models[0].vocabulary, x.vocabulary) for x in models[1:]]
+        self._parents = self
+        if any(x.parent for x in decoders):
+            parents = [x.parent or x for x in models]
+            self._parents = Ensemble(parents, [x.parent or x for x in decoders])
 
-    def begin(self, features: Sequence[Features], rows: Ints, cues: Floats | None) -> Steps:
-        """For some `rows` of each model's `features`."""
+    def begin(
+        self, features: Sequence[Features], rows: Ints, cues: Floats | None, back: int = 0
+    ) -> Steps:
+        """For some `rows` of each model's `features`, by the models so many parents `back`."""
+        if back:
+            return self._parents.begin(features, rows, cues, back - 1)
         members = [d.begin(x.of(rows), cues) for d, x in zip(self.decoders, features, strict=True)]
         if not self._translations:
             return members[0]

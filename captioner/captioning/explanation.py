@@ -12,6 +12,7 @@ from captioner.captioning.concept_describer import describer_for
 from captioner.captioning.confidence import details
 from captioner.captioning.describer import Batch
 from captioner.captioning.ensemble import Ensemble
+from captioner.captioning.field import model_for
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.teacher_forcing import gaze, require_attention, retrace
 from captioner.data.model_file import ModelFile, ModelSource
@@ -62,7 +63,7 @@ def explain(
     if text is not None and not 1 <= (count := len(cased_tokens(text))) <= MAX_WORDS:
         raise UsageError(f"The text must have from 1 to {MAX_WORDS} words, not {count}.")
     model = ModelFile.load(model)
-    describer = describer_for(model, CaptionOptions(beam_size=beam_size))
+    options = CaptionOptions(beam_size=beam_size)
     if hasattr(picture, "read"):  # it is loaded twice
         picture = picture.read()
     pixels = load_pixels(picture, model.header.encoder.size)
@@ -72,7 +73,10 @@ def explain(
     require_attention(model, decoder)
     encoder = EncoderRunner.of_file(model, chosen, runtime)
     features = encoder.project(encoder.raw([pixels]), model.projection)
-    subject = None
+    writing = model_for(model, features.pooled)
+    while decoder.parent and model.parent and model.within is not writing:
+        model, decoder = model.parent, decoder.parent
+    subject, describer = None, describer_for(writing, options)
     if text is None:
         begin = partial(Ensemble([model], [decoder]).begin, [features])
         [(caption, subject)] = describer.describe(
@@ -85,13 +89,13 @@ def explain(
     maps, grounding = gaze(trace)
     words = tuple(
         ExplainedWord(
-            word=Vocabulary().decode([], after=token),  # "(" for the tokenizer's "-LRB-"
+            word=Vocabulary().decode([], after=token.strip()),  # "(" for the tokenizer's "-LRB-"
             is_known=lead.words[lead.places[place]] != UNKNOWN,
             probability=float(np.exp(trace.log_probs[place])),
             grounding=None if grounding is None else float(grounding[place]),
             attention=maps[place],
         )
-        for place, token in enumerate(cased_tokens(text))
+        for place, token in enumerate(model.vocabulary.cased_tokens(text))
     )
     image = load_picture(picture, at_least=_SHOWN_SIDE).image
     image.thumbnail((_SHOWN_SIDE, _SHOWN_SIDE))

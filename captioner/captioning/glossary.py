@@ -13,7 +13,6 @@ from captioner.arrays import Floats, Ints
 from captioner.captioning.recognition import Recognition, Recognizer
 from captioner.data.concepts import ConceptName
 from captioner.data.model_file import ModelFile
-from captioner.data.tokenizer import tokenize
 
 # A word costs so much for each factor of e by which its belief falls short of these.
 _RIVAL_SHARE, _RIVAL_COST = 0.02, 1.0  # a share of its family's: of all animals, for "bear"
@@ -35,7 +34,7 @@ class Glossary:
     def __init__(self, model: ModelFile) -> None:
         self.recognizer = Recognizer(model)
         self.tree = tree = self.recognizer.tree
-        numbers = model.vocabulary.numbers
+        numbers, self._tokens = model.vocabulary.numbers, model.vocabulary.tokens
         named = ((word, tree.names[word][0]) for word in numbers if word in tree.names)
         nouns = {word: list(senses) for word, senses in named if not tree.is_person(senses[0])}
         self._size, self._words = len(model.vocabulary), np.array([numbers[x] for x in nouns], int)
@@ -64,7 +63,7 @@ class Glossary:
         return self._words.compress([self.tree.are_related(concept, x) for x in self._meanings])
 
     def mentions(self, text: str) -> list[ConceptName]:
-        return self.tree.mentions(tokenize(text))
+        return self.tree.mentions(self._tokens(text))
 
     def named(self, text: str, seen: Recognition) -> list[int]:
         """The concepts in a text, each in the sense that the picture favours."""

@@ -48,10 +48,12 @@ class CaptionOptions:
         if isinstance(self.banned, str):
             raise UsageError("`banned` takes a tuple of words or phrases, not one string.")
 
-    def styled(self, text: str) -> str:
+    def styled(self, text: str, capital: bool = True, stop: bool = True) -> str:
         """The decoded words as the user asked to see them."""
-        text = text.lower() if self.plain else text[:1].upper() + text[1:].removesuffix(".") + "."
-        return self.affixed(text)
+        if self.plain:
+            return self.affixed(text.lower())
+        text = text[:1].upper() + text[1:] if capital else text
+        return self.affixed(text.removesuffix(".") + "." if stop else text)
 
     def affixed(self, text: str) -> str:
         before = self.prefix + " " * bool(self.prefix[-1:].strip())

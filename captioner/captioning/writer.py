@@ -10,6 +10,7 @@ from captioner.captioning.rules import Rules
 from captioner.captioning.search import Sentence, beam_search, sample
 from captioner.captioning.subjects import Subject
 from captioner.data.model_file import ModelFile
+from captioner.data.written_tokens import is_closed
 from captioner.runtime.decoder import Steps
 
 
@@ -17,6 +18,7 @@ class Writer:
     def __init__(self, model: ModelFile, options: CaptionOptions) -> None:
         header = model.header
         self._vocabulary, self._options = model.vocabulary, options
+        self._openings = header.habits.openings
         self._rules = Rules(
             model.vocabulary,
             header.habits,
@@ -56,3 +58,11 @@ class Writer:
         """As running text, not yet styled."""
         words = subject.spelt(sentence.words, self._vocabulary) if subject else sentence.words
         return self._vocabulary.decode(words, after=self._options.beginning.strip())
+
+    def styled(self, text: str) -> str:
+        """With a capital and a full stop, unless the training captions went without."""
+        if not self._openings:
+            return self._options.styled(text)
+        first = next(iter(self._vocabulary.tokens(text)), "")
+        capital, stop = self._openings.get(first, self._openings[""])
+        return self._options.styled(text, capital, stop and not is_closed(text))

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 import safetensors.numpy
+from msgspec.structs import replace
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
@@ -27,6 +28,7 @@ SHIPPED = {
 # The captioners that shipped before files named their series. Stored work knows all by the first.
 _UNNAMED_DEFAULTS = ("7f599ae3bfad79c0ca33", "018f07dc2695296e0966", "17fe319b67690c016959")
 _KEY, _BORROWED = "captioner", "borrowed"
+_SHARED_WITH_PARENT = ("projection.", "concepts.", "encoder.")
 
 
 class Projection(NamedTuple):
@@ -45,6 +47,9 @@ class Habits(msgspec.Struct, frozen=True, kw_only=True):
     one_article: bool = False
     dangling: tuple[str, ...] = ()  # words that cannot end a caption
     repeatable: tuple[str, ...] = ()  # words, and pairs with a space between, that may come twice
+    as_written: bool = False  # punctuation is among the words
+    # By a caption's first word, or "" for any other: whether it has a capital, and a full stop.
+    openings: dict[str, tuple[bool, bool]] = {}
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True):
@@ -60,6 +65,10 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
         "photo",
     )  # the kinds of picture that its decoder has learnt
     series: str = ""  # the name under which it shipped, which its successors keep
+    # The pictures on which its decoder's own words stand, whatever the concepts say: none, those
+    # near `field.pictures`, every photo besides, or all.
+    reach: Literal["none", "near", "photos", "all"] = "none"
+    parent: str = ""  # the header of the model that describes the others
 
 
 class _Loan(msgspec.Struct):
@@ -83,7 +92,7 @@ class _Version(msgspec.Struct):
 
 @dataclass(frozen=True, eq=False)
 class ModelFile:
-    """Tensors are named `network.*`, `projection.*`, `concepts.*`, `familiar.*` and `encoder.*`."""
+    """Its tensors' parts: network, projection, concepts, familiar, field, encoder and parent."""
 
     header: Header
     tensors: Mapping[str, NDArray[Any]]
@@ -126,6 +135,10 @@ class ModelFile:
         for name, size in (("channels", channels), ("pooled", pooled), ("words", words)):
             if self.header.settings.get(name, size) != size:
                 raise ValueError(f"its parts do not fit together in the size {name!r}")
+        if self.has_field and not {"field.pictures", "field.others"} <= self.tensors.keys():
+            raise ValueError("it lacks the pictures of its field")
+        if self.parent:
+            self.parent._check_sizes()
 
     def save(self, path: Path, *, exact: bool = False, borrow_from: str | None = None) -> None:
         """Unless `exact`, the large tensors but for a tuned encoder's take half precision.
@@ -138,6 +151,7 @@ class ModelFile:
             else (
                 "network.",
                 "familiar.",
+                "field.",
                 "concepts.weight",
                 "concepts.cues",
                 "projection.grid_basis",
@@ -168,13 +182,45 @@ class ModelFile:
         named = {f"{prefix}.{name}": value for name, value in tensors.items()}
         return ModelFile(self.header, {**self.tensors, **named})
 
+    def with_parent(self, parent: "ModelFile") -> "ModelFile":
+        """Holding `parent`, which must have the same projection, concepts and encoder."""
+        own = {k: v for k, v in parent.tensors.items() if not k.startswith(_SHARED_WITH_PARENT)}
+        header = replace(self.header, parent=parent._header_text)
+        return ModelFile(header, self.tensors).with_part("parent", own)
+
+    @cached_property
+    def parent(self) -> "ModelFile | None":
+        if not (text := self.header.parent):
+            return None
+        tensors = {
+            name.removeprefix("parent."): value
+            for name, value in self.tensors.items()
+            if name.startswith(("parent.", *_SHARED_WITH_PARENT))
+        }
+        return ModelFile(msgspec.json.decode(text, type=Header), tensors, text)
+
+    @property
+    def has_field(self) -> bool:
+        """Whether it treats some pictures as `within` does, and the rest as `outside`."""
+        return self.header.reach in ("near", "photos")
+
+    @cached_property
+    def within(self) -> "ModelFile":
+        header = replace(self.header, reach="all", parent="")
+        return ModelFile(header, self.tensors) if self.has_field else self
+
+    @cached_property
+    def outside(self) -> "ModelFile":
+        return self.parent or ModelFile(replace(self.header, reach="none"), self.tensors)
+
     @cached_property
     def projection(self) -> Projection:
         return Projection(**self.part("projection"))
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.header.words, one_article=self.header.habits.one_article)
+        words, habits = self.header.words, self.header.habits
+        return Vocabulary(words, one_article=habits.one_article, as_written=habits.as_written)
 
     @cached_property
     def digest(self) -> str:

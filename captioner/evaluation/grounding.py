@@ -8,7 +8,6 @@ from statistics import fmean
 from captioner.captioning.concept_describer import describer_for
 from captioner.captioning.teacher_forcing import Gaze, gaze, require_attention, retrace
 from captioner.data.english import DANGLING_WORDS
-from captioner.data.tokenizer import tokenize
 from captioner.errors import UsageError
 from captioner.evaluation.captions import Decoding
 from captioner.evaluation.job import Evaluation, Job
@@ -42,7 +41,8 @@ def evaluate_grounding(job: Job) -> Evaluation:
         leads = [describer.lead(captions[row], described[row].subject) for row in rows]
         return list(map(gaze, retrace(decoding.decoders[0], split.features(rows), leads)))
 
-    sentences, gazes = list(map(tokenize, captions)), split.map(look, "Following the attention")
+    sentences = [[x.strip() for x in model.vocabulary.tokens(text)] for text in captions]
+    gazes = split.map(look, "Following the attention")
     scores, words = _by_word(sentences, gazes) if has_sentinel else ({}, [])
     settings, intervals, tables = job.decoding_settings(), {}, {"words": words}
     if objects:

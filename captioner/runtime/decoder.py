@@ -1,6 +1,6 @@
 """Steps a decoder for a search, which never learns whether torch or a compiled graph does it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
@@ -53,6 +53,7 @@ class DecoderRunner:
     start: Graph
     step: Graph
     cue_width: int
+    parent: "DecoderRunner | None" = None  # for the pictures outside its model's field
 
     @staticmethod
     def of_module(decoder: "Decoder", device: str) -> "DecoderRunner":
@@ -83,12 +84,14 @@ class DecoderRunner:
 
             return export_step(module())
 
+        parent = DecoderRunner.of_file(model.parent, device) if model.parent else None
         if device != "cpu":
-            return DecoderRunner.of_module(module().to(device), device)
+            return replace(DecoderRunner.of_module(module().to(device), device), parent=parent)
         return DecoderRunner(
             CompiledGraph("decoder start", model.digest, start),
             CompiledGraph("decoder step", model.digest, step),
             model.header.settings.get("cue", 0),
+            parent,
         )
 
     def begin(self, features: Features, cues: Floats | None = None) -> DecoderSteps:

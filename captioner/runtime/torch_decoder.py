@@ -18,7 +18,7 @@ def load_decoder(model: ModelFile) -> Decoder:
     try:
         decoder = build_decoder(header.arch, DecoderSettings(**header.settings))
         decoder.load_state_dict({k: torch.from_numpy(v) for k, v in model.part("network").items()})
-    except (TypeError, RuntimeError) as error:
+    except (TypeError, RuntimeError, ZeroDivisionError) as error:
         raise CaptionerError(f"The model's weights do not fit its settings: {error}") from error
     return decoder.eval()
 

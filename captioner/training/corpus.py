@@ -13,6 +13,7 @@ from captioner.evaluation.items import Item, usable_items, with_pictures, withou
 
 _VALIDATION_SHARE, _MOST_CUT = 0.1, 1000
 _SMALL_CAPTIONS = 5000
+_CROWD = 5
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,14 @@ class Corpus:
     @property
     def is_small(self) -> bool:
         return len(self.captions) < _SMALL_CAPTIONS
+
+    @property
+    def is_crowd_written(self) -> bool:
+        """As COCO and Flickr are: in English, by five people a picture, so in no one's style."""
+        items = [x for x in with_pictures(self.train) or self.train if not x.is_extra]
+        counts, captions = [len(item.captions) for item in items], self.captions
+        is_by_many = 4 * sum(x for x in counts if x >= _CROWD) >= sum(counts)
+        return is_by_many and sum(map(str.isascii, captions)) >= 0.95 * len(captions)
 
     def summary(self) -> dict[str, str]:
         """Enough to tell this data from any other, in words that a message can use."""

@@ -135,7 +135,8 @@ class Loop:
         row = {"stage": self.number, "epoch": position.epoch, "seconds": round(position.seconds, 1)}
         position.totals = {}
         position.history.append(row | figures)
-        is_best = position.best_merit is None or result.merit > position.best_merit
+        best_merit = -math.inf if position.best_merit is None else position.best_merit
+        is_best = result.merit > best_merit + self.stage.min_gain
         if is_best:
             position.best_merit, position.best_epoch = result.merit, position.epoch
         if self.world.is_main:

@@ -38,12 +38,14 @@ class ModelRecipe(Table, frozen=True, kw_only=True):
     word_vectors: Literal["clip", "random"] = "clip"
     members: Annotated[int, Meta(ge=1, le=16)] = 1
     concepts: bool = False
+    field: Literal["auto", "all"] = "auto"
     # For the models that match words to pictures:
     joint: Width = 1024
     regions: Count = 1
 
 
 class TextRecipe(Table, frozen=True, kw_only=True):
+    as_written: bool | Literal["auto"] = "auto"
     min_count: Count | Literal["auto"] = "auto"
     max_length: Annotated[int, Meta(ge=1, le=MAX_LENGTH)] | Literal["auto"] = "auto"
     length_penalty: Annotated[float, Meta(ge=-10, le=10)] = 0.0

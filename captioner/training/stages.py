@@ -30,6 +30,7 @@ class Stage(Table, frozen=True, kw_only=True, tag_field="objective"):
     weight_decay: Rate = 0.1
     max_gradient_norm: Annotated[float, Meta(gt=0)] = 10.0
     patience: Count = 5
+    min_gain: Rate = 0.0
     average: bool = False
     flip: bool = False
     extra_epochs: Annotated[int, Meta(ge=0)] = 2

@@ -49,7 +49,7 @@ def test_a_file_cut_anywhere_gets_a_clear_error(tmp_path):
     ("metadata", "message"),
     [
         (None, "not written by captioner"),
-        ({"captioner": json.dumps({"format": 2})}, "format 2.*Upgrade"),
+        ({"captioner": json.dumps({"format": 99})}, "format 99.*Upgrade"),
         ({"captioner": json.dumps({"format": 1})}, "not a model file"),
     ],
 )

@@ -112,7 +112,7 @@ def test_too_little_disk_for_the_features_is_said_at_once(run, tmp_path, monkeyp
     data = write_shapes(tmp_path)
     Image.new("RGB", (9, 9), (1, 2, 3)).save(tmp_path / "0.png")
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=10))
-    with pytest.raises(CaptionerError, match="The features need"):
+    with pytest.raises(CaptionerError, match="the features need"):
         run(data)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -95,7 +96,9 @@ class CaptionObjective(Objective):
         return Scorer([item.captions for item in self.corpus.val], ["Bleu_4", "CIDEr"])
 
     def validate(self) -> Validation:
-        captions, loss = write_captions(self.model, self.network, self.inputs, self.corpus.val)
+        captions, loss = write_captions(
+            self.model.within, self.network, self.inputs, self.corpus.val
+        )
         scores = {"val_loss": loss, **self._scorer.score(captions).scores}
         stop_on = self.stage.stop_on
         if stop_on == "auto":  # CIDEr is too noisy on a few pictures, but it is what a reward moves
@@ -113,7 +116,7 @@ def write_captions(
 ) -> tuple[list[str], float]:
     """A caption for each item, and the mean loss for a word of their references."""
     describer, encode = describer_for(model, CaptionOptions()), model.vocabulary.encode
-    ensemble = Ensemble([model], [DecoderRunner.of_module(decoder, decoder.device)])
+    ensemble = Ensemble([model], [_runner(model, decoder)])
     captions, loss, words = [], 0.0, 0
     for start in range(0, len(items), _VALIDATION_BATCH):
         batch = items[start : start + _VALIDATION_BATCH]
@@ -130,3 +133,9 @@ def write_captions(
         losses, is_word, _ = word_losses(decoder, grid[owners], pooled[owners], targets[:, None])
         loss, words = loss + float(losses.sum()), words + int(is_word.sum())
     return captions, loss / words
+
+
+def _runner(model: ModelFile, decoder: Decoder) -> DecoderRunner:
+    parent, device = model.parent, decoder.device
+    earlier = _runner(parent, load_decoder(parent).to(device)) if parent else None
+    return replace(DecoderRunner.of_module(decoder, device), parent=earlier)

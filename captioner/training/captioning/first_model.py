@@ -1,6 +1,7 @@
 """The model that a run starts from: new, or another model with room for the new words."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 
@@ -8,14 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from captioner.arrays import Floats
 from captioner.captioning.confidence import find_prototypes
 from captioner.captioning.recognition import Recognizer
 from captioner.captioning.subjects import PLACEHOLDERS
-from captioner.data.encoders import SHIPPED_ENCODERS
+from captioner.data.encoders import SHIPPED_ENCODERS, EncoderSpec
 from captioner.data.english import UNSAID_WORDS
 from captioner.data.model_file import SHIPPED, Header, ModelFile, Projection
 from captioner.data.vocabulary import END, Vocabulary
-from captioner.evaluation.items import with_pictures
+from captioner.evaluation.items import Item, with_pictures
 from captioner.features.cache import FeatureCache
 from captioner.features.text import TextCache
 from captioner.models.architectures import DECODERS, build_decoder
@@ -23,6 +25,7 @@ from captioner.models.decoder import Decoder, DecoderSettings
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.torch_decoder import load_decoder
 from captioner.runtime.torch_encoder import cell_map
+from captioner.training.captioning.field import with_field
 from captioner.training.captioning.language import learn_language
 from captioner.training.corpus import Corpus
 from captioner.training.memory import require_memory
@@ -40,13 +43,16 @@ def first_model(
     parent: ModelFile | None,
     texts: TextCache,
 ) -> ModelFile:
-    vocabulary, habits = learn_language(corpus, recipe.text, parent)
-    bank = _concept_bank(recipe, encoder, parent)
+    wanted = recipe.text.as_written
+    as_written = not corpus.is_crowd_written if wanted == "auto" else wanted
+    vocabulary, habits = learn_language(corpus, recipe.text, parent, as_written=as_written)
+    bank = _concept_bank(recipe, encoder.spec, parent)
     if bank and recipe.model.concepts:
         known = len(parent.header.words) if parent else 0
-        new = [x for x in vocabulary.spellings[known:] if x.lower() not in UNSAID_WORDS]
+        unsaid = () if as_written else UNSAID_WORDS  # a user means "Japanese maple"
+        new = [x for x in vocabulary.spellings[known:] if x.lower() not in unsaid]
         words = dict.fromkeys([*vocabulary.spellings[:known], *new, *PLACEHOLDERS.values()])
-        vocabulary = Vocabulary(list(words), one_article=habits.one_article)
+        vocabulary = Vocabulary(list(words), one_article=habits.one_article, as_written=as_written)
     old = load_decoder(parent) if parent else None
     settings = DecoderSettings(
         words=len(vocabulary),
@@ -88,6 +94,7 @@ def first_model(
         habits=habits,
         length_penalty=recipe.text.length_penalty,
         concepts=bank.header.concepts if bank else (),
+        reach="all" if as_written or recipe.model.field == "all" else "none",
     )
     model = ModelFile(header, {}).with_part("encoder", parent.part("encoder") if parent else {})
     model = model.with_part("concepts", bank.part("concepts") if bank else {})
@@ -96,24 +103,37 @@ def first_model(
 
 
 def _concept_bank(
-    recipe: Recipe, encoder: EncoderRunner, parent: ModelFile | None
+    recipe: Recipe, encoder: EncoderSpec, parent: ModelFile | None
 ) -> ModelFile | None:
     """The model whose concepts a run takes: its parent, or the shipped one of its encoder."""
     source = parent
     if recipe.model.concepts and not parent and DECODERS[recipe.arch].has_two_views:
-        names = [name for name, x in SHIPPED_ENCODERS.items() if x.name == encoder.spec.name]
+        names = [name for name, x in SHIPPED_ENCODERS.items() if x.name == encoder.name]
         source = ModelFile.load(SHIPPED[names[0]]) if names else None
     return source if source and source.header.concepts else None
 
 
-def with_prototypes(model: ModelFile, corpus: Corpus, cache: FeatureCache) -> ModelFile:
-    """The model with a summary of its training pictures, by which it knows unfamiliar ones."""
-    keys = [item.key for item in with_pictures(corpus.train)]
-    if not keys:
+def with_pictures_known(
+    model: ModelFile, recipe: Recipe, corpus: Corpus, parent: ModelFile | None, cache: FeatureCache
+) -> ModelFile:
+    """The model with summaries of its training pictures, by which it knows others."""
+    if not (pictures := with_pictures(corpus.train)):
         return model
-    sample = keys[:: math.ceil(len(keys) / _PICTURES_FOR_PROTOTYPES)]
-    pooled = np.concatenate([cache.read([key])[1].astype(np.float32) for key in sample])
-    return model.with_part("familiar", {"prototypes": find_prototypes(pooled)})
+    model = model.with_part("familiar", {"prototypes": find_prototypes(_pooled(pictures, cache))})
+    if recipe.model.field == "all" or any(x.encoder_learning_rate for x in recipe.stages):
+        return model  # a tuned encoder moves every picture, and the parent could not read it
+    items = [x for x in corpus.train + corpus.val if not x.is_extra]
+    own = list({x.key: x for x in with_pictures(items)}.values())
+    source = parent or _concept_bank(recipe, model.header.encoder, None)
+    if not (own and source):
+        return model
+    has_text = any(x.picture is None for x in items)
+    return with_field(model, _pooled(own, cache), source, is_parent=bool(parent), has_text=has_text)
+
+
+def _pooled(items: Sequence[Item], cache: FeatureCache) -> Floats:
+    sample = items[:: math.ceil(len(items) / _PICTURES_FOR_PROTOTYPES)]
+    return np.concatenate([cache.read([x.key])[1].astype(np.float32) for x in sample])
 
 
 def _inherit(decoder: Decoder, old: Decoder) -> None:

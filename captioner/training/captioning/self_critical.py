@@ -13,7 +13,6 @@ from captioner.captioning.rules import Rules
 from captioner.captioning.search import Sentence, beam_search, sample
 from captioner.captioning.subjects import GuidedSteps, Subject
 from captioner.data.model_file import ModelFile
-from captioner.data.tokenizer import tokenize
 from captioner.models.decoder import Decoder, Tensors
 from captioner.runtime.decoder import DecoderRunner, Steps
 from captioner.runtime.encoder import Features
@@ -27,11 +26,6 @@ from captioner.training.objective import batch_size, cut
 from captioner.training.stages import SelfCriticalStage, Stage
 
 _TEMPERATURE = 0.85  # of the drawn references
-
-
-def _reward_tokens(text: str) -> list[str]:
-    """The end counts as a word. Else "with a", common in references, would pay as an ending."""
-    return [*tokenize(text), "<end of sentence>"]
 
 
 class SelfCritical(CaptionObjective):
@@ -55,7 +49,7 @@ class SelfCritical(CaptionObjective):
 
     @cached_property
     def _cider(self) -> Cider:
-        return Cider([list(map(_reward_tokens, item.captions)) for item in self.items])
+        return Cider([list(map(self._reward_tokens, item.captions)) for item in self.items])
 
     @cached_property
     def _mean_references(self) -> float:
@@ -154,7 +148,11 @@ class SelfCritical(CaptionObjective):
     def _tokens(self, sentence: Sentence, subject: Subject | None = None) -> list[str]:
         vocabulary = self.model.vocabulary
         words = subject.spelt(sentence.words, vocabulary) if subject else sentence.words
-        return _reward_tokens(vocabulary.decode(words))
+        return self._reward_tokens(vocabulary.decode(words))
+
+    def _reward_tokens(self, text: str) -> list[str]:
+        """The end counts as a word. Else "with a", common in references, would pay as an ending."""
+        return [*self.model.vocabulary.tokens(text), "<end of sentence>"]
 
     def _losses(
         self, features: Tensors, candidates: list[list[Sentence]], references: list[list[int]]

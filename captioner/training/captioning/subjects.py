@@ -13,7 +13,6 @@ from captioner.captioning.subjects import PLACEHOLDERS, Subject, has_determiner,
 from captioner.data.concepts import ConceptName
 from captioner.data.english import DANGLING_WORDS
 from captioner.data.model_file import ModelFile
-from captioner.data.tokenizer import tokenize
 from captioner.evaluation.items import Item
 
 _LEAST_BELIEF = 0.003
@@ -62,7 +61,7 @@ class SubjectLessons:
         self, item: Item, caption: str, seen: Recognition, chance: np.random.Generator
     ) -> Lesson:
         tree, recognizer = self._glossary.tree, self._glossary.recognizer
-        tokens, words = tokenize(caption), self._vocabulary.encode(caption)
+        tokens, words = self._vocabulary.tokens(caption), self._vocabulary.encode(caption)
         choices = []
         for mention in (
             tree.mentions(tokens) if item.is_extra or chance.random() < self._share else ()

@@ -18,7 +18,7 @@ from captioner.scoring.report import Report, score_captions
 from captioner.training.batches import Inputs
 from captioner.training.captioning.base import CaptionObjective, write_captions
 from captioner.training.captioning.cross_entropy import CrossEntropy
-from captioner.training.captioning.first_model import first_model, with_prototypes
+from captioner.training.captioning.first_model import first_model, with_pictures_known
 from captioner.training.captioning.self_critical import SelfCritical
 from captioner.training.objective import Objective, Validation
 from captioner.training.stages import CaptionStage, CrossEntropyStage, Stage
@@ -53,7 +53,9 @@ class CaptionTrainer(Trainer):
         return first_model(self.recipe, self.corpus, encoder, projection, parent, texts)
 
     def completed(self, first: ModelFile, cache: FeatureCache) -> ModelFile:
-        return first if first.part("familiar") else with_prototypes(first, self.corpus, cache)
+        if first.part("familiar"):
+            return first
+        return with_pictures_known(first, self.recipe, self.corpus, self.parent, cache)
 
     def objective(self, model: ModelFile, inputs: Inputs, stage: Stage) -> Objective:
         return _OBJECTIVES[stage.objective](model, inputs, self.corpus, stage)
