@@ -10,12 +10,11 @@ from captioner.arrays import Floats
 from captioner.captioning.confidence import unit
 from captioner.captioning.describer import Batch, Describer, Description, Lead
 from captioner.captioning.glossary import Glossary
+from captioner.captioning.recognition import FORMS
 from captioner.data.model_file import ModelFile
 from captioner.runtime.graphs import matrix_product
 
-# With 40 pictures of a field, about 2% of its others score less, and 4% of everyday photos more.
-_LEAST_SCORE = 0.23
-_CLOSE = 0.6  # some photo of a wide field lies fairly near to any picture, but not this near
+_CLOSE = 0.7  # the nearness that a picture needs if the field has none of its kind
 _CLEARLY_NEARER = 0.1  # by which an earlier field keeps a picture that a later one holds too
 
 
@@ -25,10 +24,21 @@ def nearest(pictures: Floats, others: Floats) -> Floats:
     return nearness
 
 
+def scores(pictures: Floats, near: Floats, centre: Floats, others: Floats) -> Floats:
+    """[P]: how well each fits a field, given its nearness to the field's nearest picture."""
+    return near + (nearest(pictures, centre) - nearest(pictures, others)) / 2
+
+
+def kinds_of(model: ModelFile, pooled: Floats) -> list[str]:
+    if not model.header.concepts:
+        return ["photo"] * len(pooled)
+    return [FORMS[seen.form] for seen in Glossary.of(model).recognizer.look(pooled)]
+
+
 class Field:
     def __init__(self, model: ModelFile) -> None:
         self._model, parts, parent = model, model.part("field"), model.parent
-        self._own, self._others = parts["pictures"], parts["others"]
+        self._own, self._others, self._bar = parts["pictures"], parts["others"], parts["bar"]
         self._centre = self._own.mean(0, keepdims=True)
         earlier = Field(parent) if parent and parent.has_field else None
         self._earlier: list[Field] = [earlier, *earlier._earlier] if earlier else []
@@ -42,14 +52,10 @@ class Field:
     def _claim(self, pooled: Floats) -> Floats:
         """Each picture's nearness to the field's nearest; minus infinity if it lies outside."""
         pictures, header = unit(pooled), self._model.header
-        near = nearest(pictures, self._own)
-        leaning = nearest(pictures, self._centre) - nearest(pictures, self._others)
-        is_held = near + leaning / 2 >= _LEAST_SCORE
-        if header.reach == "photos" and header.concepts:
-            seen = Glossary.of(self._model.within).recognizer.look(pooled)
-            is_held = np.array([x.form == "photo" for x in seen]) | (is_held & (near > _CLOSE))
-        elif header.reach == "photos":
-            is_held[:] = True
+        near, kinds = nearest(pictures, self._own), kinds_of(self._model.within, pooled)
+        is_held = scores(pictures, near, self._centre, self._others) >= self._bar
+        is_held &= np.isin(kinds, header.field_kinds) | (near > _CLOSE)
+        is_held |= np.isin(kinds, ["photo"]) & (header.reach == "photos")
         return np.where(is_held, near, -np.inf)
 
 

@@ -28,6 +28,7 @@ SHIPPED = {
 # The captioners that shipped before files named their series. Stored work knows all by the first.
 _UNNAMED_DEFAULTS = ("7f599ae3bfad79c0ca33", "018f07dc2695296e0966", "17fe319b67690c016959")
 _KEY, _BORROWED = "captioner", "borrowed"
+_FIELD = ("pictures", "others", "bar")
 _SHARED_WITH_PARENT = ("projection.", "concepts.", "encoder.")
 
 
@@ -68,6 +69,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     # The pictures on which its decoder's own words stand, whatever the concepts say: none, those
     # near `field.pictures`, every photo besides, or all.
     reach: Literal["none", "near", "photos", "all"] = "none"
+    field_kinds: tuple[str, ...] = ()
     parent: str = ""  # the header of the model that describes the others
 
 
@@ -135,7 +137,7 @@ class ModelFile:
         for name, size in (("channels", channels), ("pooled", pooled), ("words", words)):
             if self.header.settings.get(name, size) != size:
                 raise ValueError(f"its parts do not fit together in the size {name!r}")
-        if self.has_field and not {"field.pictures", "field.others"} <= self.tensors.keys():
+        if self.has_field and not {f"field.{x}" for x in _FIELD} <= self.tensors.keys():
             raise ValueError("it lacks the pictures of its field")
         if self.parent:
             self.parent._check_sizes()

@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from captioner.captioning.confidence import unit
+from captioner.captioning.field import kinds_of
 from captioner.data.model_file import ModelFile
 from captioner.training.captioning.field import with_field
 from tests.captioning.test_concepts import MODEL, NAMES, describe
@@ -18,10 +19,13 @@ def pooled(*pictures):
     return np.log(odds, dtype=np.float32)
 
 
-def taught(reach, *pictures):
+def taught(reach, *pictures, bar=0.4):
     own = pooled(*pictures) + 15
-    parts = {"pictures": unit(own), "others": unit(pooled({}) + 15)}
-    return ModelFile(replace(MODEL.header, reach=reach), MODEL.tensors).with_part("field", parts)
+    parts = {"pictures": unit(own), "others": unit(pooled({}) + 15), "bar": np.array([bar])}
+    kinds = tuple(kinds_of(MODEL, pooled(*pictures)))
+    return ModelFile(
+        replace(MODEL.header, reach=reach, field_kinds=kinds), MODEL.tensors
+    ).with_part("field", parts)
 
 
 @pytest.fixture(autouse=True)
@@ -39,6 +43,10 @@ def test_own_words_win_in_the_field_and_concepts_elsewhere():
     assert texts(taught("near", CHART), CHART, FROG) == [OWN, usual[1]]
     assert texts(taught("near", FROG), CHART, FROG) == [usual[0], OWN]
     assert texts(taught("photos", RICE), CHART, FROG) == [usual[0], OWN]
+
+
+def test_a_field_of_photos_leaves_other_kinds_alone():
+    assert texts(taught("near", FROG, bar=-9), RICE, CHART) == [OWN, *texts(MODEL, CHART)]
 
 
 def test_kinds_keywords_and_names_work_in_the_field():

@@ -2,13 +2,14 @@
 
 import logging
 import math
+from collections import Counter
 
 import numpy as np
 from msgspec.structs import replace
 
 from captioner.arrays import Floats
 from captioner.captioning.confidence import unit
-from captioner.captioning.field import nearest
+from captioner.captioning.field import kinds_of, nearest, scores
 from captioner.data.model_file import ModelFile
 
 log = logging.getLogger(__name__)
@@ -17,6 +18,10 @@ _MOST_PICTURES = 2000
 # How near everyday photos lie to a set's pictures, as a share of how near those lie to one another:
 # under 0.5 for flowers, clothes or paintings, and from 0.75 for photos of all sorts.
 _WIDE = 0.62
+# The score that a picture needs is half that of the field's own, within bounds: everyday photos
+# begin to pass the lower one, and near-copies among the field's must not shut out the rest.
+_BARS = 0.23, 0.4
+_RARE_KIND = 0.01
 _SAME_PICTURE = 0.98
 
 
@@ -24,7 +29,8 @@ def with_field(
     model: ModelFile, pooled: Floats, source: ModelFile, *, is_parent: bool, has_text: bool
 ) -> ModelFile:
     """`pooled` [pictures, G] are the run's. `source` is its parent, or has lent its concepts."""
-    own = unit(pooled[:: math.ceil(len(pooled) / _MOST_PICTURES)])
+    pooled = pooled[:: math.ceil(len(pooled) / _MOST_PICTURES)]
+    own = unit(pooled)
     others = source.part("field").get("others", source.part("familiar").get("prototypes"))
     is_comparable = np.array_equal(source.projection.pooled_mean, model.projection.pooled_mean)
     if others is None or not is_comparable:
@@ -35,8 +41,12 @@ def with_field(
         return model
 
     log.info("The model's field: %s.", "all photos" if is_wide else "pictures like these")
-    header = replace(model.header, reach="photos" if is_wide else "near")
-    model = ModelFile(header, model.tensors).with_part("field", {"pictures": own, "others": others})
+    counts = Counter(kinds_of(model, pooled))
+    kinds = tuple(sorted(x for x in counts if counts[x] >= _RARE_KIND * len(own)))
+    usual = np.median(scores(own, mutual, own.mean(0, keepdims=True), others), keepdims=True)
+    header = replace(model.header, reach="photos" if is_wide else "near", field_kinds=kinds)
+    parts = {"pictures": own, "others": others, "bar": (usual / 2).clip(*_BARS)}
+    model = ModelFile(header, model.tensors).with_part("field", parts)
     if not is_parent:
         return model
     # A field whose pictures are all learnt again needs no decoder of its own.
