@@ -4,13 +4,15 @@ import json
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from captioner.cli import cli
+from captioner.data.encoders import SHIPPED_ENCODERS
 from tests.coco_server import coco_server as coco_server
-from tests.toys import EXAMPLES
+from tests.toys import EXAMPLES, require_encoder
 
 ROOT = EXAMPLES.parent
 README = (ROOT / "README.md").read_text("utf-8")
@@ -23,11 +25,22 @@ def run(command):
     return result.stdout
 
 
-def test_the_shown_output_is_the_shipped_models(monkeypatch):
+@pytest.mark.parametrize("model", SHIPPED_ENCODERS)
+def test_the_shown_output_is_the_shipped_models(monkeypatch, model):
     monkeypatch.chdir(ROOT)
-    shown = re.findall(r"^examples/.*", README, re.M)
-    # Not all of them: CPUs differ in their 8-bit rounding, which can tip a close choice of word.
-    assert set(shown) & set(run("caption examples").splitlines())
+    place = list(SHIPPED_ENCODERS).index(model)
+    require_encoder(SHIPPED_ENCODERS[model])
+    shown = {
+        row[0]: row[1 + place]
+        for row in re.findall(r"^\| `(\S+.jpg)` \| (.*) \| (.*) \|$", README, re.M)
+    }
+    assert len(shown) == len(list(EXAMPLES.glob("*.jpg")))
+    for line in run(f"caption examples --model {model} --n-best 3").splitlines():
+        # Among the three best: CPUs differ in their 8-bit rounding, which can tip a close choice.
+        name, text = line.split("\t")
+        if shown.get(Path(name).name) == text:
+            del shown[Path(name).name]
+    assert shown == {}
 
 
 def test_the_commands_run(coco_server, tmp_path, monkeypatch):

@@ -1,20 +1,28 @@
+import io
 import os
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from PIL import Image
+from matplotlib.figure import Figure
+from PIL import Image, ImageFilter
 
 from captioner import Captioner, CaptionOptions, PictureError, caption_files
-from captioner.data.model_file import SHIPPED, ModelFile
-from tests.toys import EXAMPLES
+from captioner.data.concepts import listed_concepts
+from captioner.data.encoders import SHIPPED_ENCODERS
+from captioner.data.english import UNSAID_WORDS
+from captioner.data.model_file import ModelFile
+from captioner.files import WEIGHTS
+from tests.toys import EXAMPLES, require_encoder
 
 SUBJECTS = {
     "cat.jpg": {"cat"},
     "coffee.jpg": {"coffee", "cup"},
     "photographer.jpg": {"man"},
-    "astronaut.jpg": {"woman", "person"},
+    "astronaut.jpg": {"woman", "astronaut", "spacesuit"},
+    "rocket.jpg": {"rocket"},
 }
 PHOTOS = [EXAMPLES / name for name in SUBJECTS]
 
@@ -24,17 +32,49 @@ def captioner():
     return Captioner(device="cpu")
 
 
-@pytest.mark.parametrize("precision", ["int8", "float32"])
-def test_it_names_what_is_in_the_example_photos(precision):
-    captions = Captioner(precision=precision).caption_all(PHOTOS)
+@pytest.mark.parametrize(
+    ("model", "precision"), [("default", "int8"), ("default", "float32"), ("large", "int8")]
+)
+def test_it_names_what_is_in_the_example_photos(model, precision):
+    require_encoder(SHIPPED_ENCODERS[model])
+    captions = Captioner(model, precision=precision).caption_all(PHOTOS)
     for caption, subjects in zip(captions, SUBJECTS.values(), strict=True):
+        assert caption.kind == "photo"
         assert subjects & set(caption.text.lower().rstrip(".").split())
         assert caption.text[0].isupper()
         assert caption.text.endswith(".")
 
 
-def test_it_is_at_most_25_megabytes():
-    assert SHIPPED["default"].stat().st_size <= 25_000_000
+def test_the_weights_are_at_most_70_megabytes():
+    assert sum(file.stat().st_size for file in WEIGHTS.iterdir()) <= 70_000_000
+
+
+@pytest.mark.parametrize("name", SHIPPED_ENCODERS)
+def test_a_shipped_model_has_the_listed_concepts_and_no_word_that_sorts_people(name):
+    model = ModelFile.load(name)
+    assert (model.header.series, model.header.concepts) == (name, listed_concepts())
+    assert not UNSAID_WORDS & model.vocabulary.numbers.keys()
+
+
+def test_what_it_cannot_describe_gets_no_scene(captioner):
+    figure = Figure()
+    figure.subplots().bar(["north", "south", "east"], [3, 5, 2])
+    figure.savefig(chart := io.BytesIO(), format="png")
+    sketch = Image.open(PHOTOS[0]).convert("L").filter(ImageFilter.SMOOTH_MORE)
+    sketch = sketch.filter(ImageFilter.CONTOUR)
+    pictures = [chart.getvalue(), Image.new("RGBA", (64, 64)), sketch]
+    assert [(x.text, x.kind) for x in captioner.caption_all(pictures)] == [
+        ("A chart or diagram.", "chart"),
+        ("A blank picture.", "blank"),
+        ("A drawing of a cat.", "drawing"),
+    ]
+
+
+def test_keywords_and_a_mention(captioner):
+    caption = captioner.caption(PHOTOS[0], CaptionOptions(keywords=3, mention="sks cat"))
+    assert "sks cat" in caption.text
+    assert caption.text.count("cat") == 1
+    assert "cat" in caption.keywords[0]
 
 
 @pytest.mark.parametrize("options", [CaptionOptions(), CaptionOptions(sample=True, seed=3)])
@@ -98,16 +138,22 @@ def test_8_bit_features_are_close_to_float_ones():
 
 WATCHED_RUN = """
 import sys
-sys.addaudithook(lambda event, _: event.startswith("socket.") and print("NETWORK", event))
 from captioner.cli import cli
-cli(["caption", sys.argv[1]], standalone_mode=False)
+cli(["caption", *sys.argv[1:]], standalone_mode=False)
 print("torch" in sys.modules)
 """
 
 
-def test_a_warm_run_opens_no_connection_and_does_not_import_torch(captioner):
-    expected = captioner.caption(PHOTOS[0]).text
+@pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
+@pytest.mark.parametrize("model", SHIPPED_ENCODERS)
+def test_a_warm_run_opens_no_connection_and_does_not_import_torch(model, tmp_path):
+    require_encoder(SHIPPED_ENCODERS[model])
+    expected = Captioner(model).caption(PHOTOS[0]).text
     environment = {name: value for name, value in os.environ.items() if name != "CI"}
-    command = [sys.executable, "-c", WATCHED_RUN, PHOTOS[0]]
+    watch = ["strace", "-f", "-o", tmp_path / "calls", "-e", "trace=%network,execve"]
+    command = [*watch, sys.executable, "-c", WATCHED_RUN, PHOTOS[0], "--model", model]
     run = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     assert run.stdout.splitlines() == [f"{PHOTOS[0]}\t{expected}", "False"]
+    calls = (tmp_path / "calls").read_text()
+    assert "execve" in calls
+    assert "AF_INET" not in calls  # native libraries' sockets too
