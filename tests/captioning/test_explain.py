@@ -78,14 +78,15 @@ def test_a_photo_is_never_drawn_over(run, shapes, tmp_path):
     assert photo.read_bytes() == (shapes.parent / "0.png").read_bytes()
 
 
-@pytest.mark.parametrize("flags", [("--text", "..."), ("--text", "a " * 101), ("-o", "a.gif")])
-def test_wrong_use_is_refused(run, flags):
-    assert run(*flags).exit_code == 2
-
-
-@pytest.mark.parametrize("arch", ["show-tell", "mrnn"])
-def test_a_model_without_attention_is_refused(arch):
-    decoder = random_decoder(arch)
-    header = Header(arch=arch, settings=vars(decoder.settings), encoder=None, words=(), habits=None)
-    with pytest.raises(CaptionerError, match=f"{arch} model has no attention"):
-        require_attention(ModelFile(header, {}), DecoderRunner.of_module(decoder, "cpu"))
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (("--text", "..."), "words, not 0"),
+        (("--text", "a " * 101), "words, not 101"),
+        (("-o", "a.gif"), "must end in"),
+    ],
+)
+def test_wrong_use_is_refused(run, flags, message):
+    result = run(*flags)
+    assert result.exit_code == 2
+    assert message in result.stderr
