@@ -17,8 +17,10 @@ from captioner.data.model_file import ModelFile
 # A word costs so much for each factor of e by which its belief falls short of these.
 _RIVAL_SHARE, _RIVAL_COST = 0.02, 1.0  # a share of its family's: of all animals, for "bear"
 FAINT, _FAINT_COST = 1e-5, 0.3
-_WORTH_NAMING = 0.15  # the least belief in a subject for which a text is given up
-_SUPPORTED = 0.3  # a text stands if it names a thing with this share of the subject's belief
+# A text is given up for a subject of this belief, if all that it names has less than this share of
+# it. A picture with an animal is about the animal, but one with a sofa may be about much else.
+_MISSED, _MISSED_ANIMAL = (0.33, 0.1), (0.2, 0.5)
+_SETTINGS = ("room", "town place", "event")  # which a true text often leaves out
 
 
 class Glossary:
@@ -76,5 +78,7 @@ class Glossary:
         return min(1.0, float(seen.beliefs[things].max(initial=0)))
 
     def misses(self, text: str, seen: Recognition, subject: int) -> bool:
-        belief = float(seen.beliefs[subject])
-        return belief >= _WORTH_NAMING and self.support(text, seen) < _SUPPORTED * belief
+        family, belief = self.tree.family(subject), float(seen.beliefs[subject])
+        least, share = _MISSED_ANIMAL if family == "animal" else _MISSED
+        share /= 10 if family in _SETTINGS else 1
+        return belief >= least and self.support(text, seen) < share * belief

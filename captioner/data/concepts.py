@@ -79,7 +79,11 @@ class ConceptTree:
         return one in self.lineages[other] or other in self.lineages[one]
 
     def is_person(self, concept: int) -> bool:
-        return self.concepts[self.lineages[concept][-1]].name == "people"
+        return self.family(concept) == "people"
+
+    def family(self, concept: int) -> str:
+        """The name of its tree's top."""
+        return self.concepts[self.lineages[concept][-1]].name
 
     @cached_property
     def names(self) -> dict[str, tuple[tuple[int, ...], bool]]:

@@ -51,9 +51,8 @@ class SubjectLessons:
         known = {x for text in references for m in self._glossary.mentions(text) for x in m.senses}
 
         def is_guess(mention: ConceptName) -> bool:
-            family = tree.concepts[tree.lineages[mention.senses[0]][-1]].name
             is_known = any(tree.are_related(x, other) for x in mention.senses for other in known)
-            return not is_known and family not in _BACKGROUNDS
+            return not is_known and tree.family(mention.senses[0]) not in _BACKGROUNDS
 
         return [sum(_is_noun(x, m) and is_guess(m) for m in tree.mentions(x)) for x in sentences]
 
