@@ -3,6 +3,7 @@
 Shapes: P pictures, V words of the vocabulary.
 """
 
+import math
 from collections.abc import Sequence
 from typing import ClassVar
 from weakref import WeakKeyDictionary
@@ -14,9 +15,10 @@ from captioner.captioning.recognition import Recognition, Recognizer
 from captioner.data.concepts import ConceptName
 from captioner.data.model_file import ModelFile
 
-# A word costs so much for each factor of e by which its belief falls short of these.
-_RIVAL_SHARE, _RIVAL_COST = 0.02, 1.0  # a share of its family's: of all animals, for "bear"
-FAINT, _FAINT_COST = 1e-5, 0.3
+# A word costs so much for each factor of e by which it falls short of these: its belief, as
+_RIVAL_SHARE, _RIVAL_COST = 0.02, 1.0  # a share of its family's
+FAINT, _FAINT_COST = 1e-5, 0.3  # and by itself;
+_ABSENT, _ABSENT_COST = 0.35, 1.3  # and the chance that someone would mention it
 # A text is given up for a subject of this belief, if all that it names has less than this share of
 # it. A picture with an animal is about the animal, but one with a sofa may be about much else.
 _MISSED, _MISSED_ANIMAL = (0.33, 0.1), (0.2, 0.5)
@@ -37,11 +39,13 @@ class Glossary:
         self.recognizer = Recognizer(model)
         self.tree = tree = self.recognizer.tree
         numbers, self._tokens = model.vocabulary.numbers, model.vocabulary.tokens
-        named = ((word, tree.names[word][0]) for word in numbers if word in tree.names)
-        nouns = {word: list(senses) for word, senses in named if not tree.is_person(senses[0])}
+        nouns = {word: list(tree.names[word][0]) for word in numbers if word in tree.names}
         self._size, self._words = len(model.vocabulary), np.array([numbers[x] for x in nouns], int)
         self._meanings = [senses[0] for senses in nouns.values()]
         self._families = np.array([tree.lineages[x][-1] for x in self._meanings], int)
+        # People are seldom what a picture is believed to be of, and any of them supports any other.
+        self._is_person = np.array(list(map(tree.is_person, self._meanings)))
+        self._present = np.where(self._is_person, self._families, self._meanings)
         for name, (senses, _) in tree.names.items():  # a teddy bear supports the word "bear"
             for word in name.split(" ") if " " in name else ():
                 nouns.get(word, []).extend(senses)
@@ -54,9 +58,11 @@ class Glossary:
         support = np.maximum.reduceat(beliefs[:, self._senses], self._starts, 1)  # [P, nouns]
         family = beliefs[:, self._families]
         rivalry = family * np.log(_RIVAL_SHARE * family / support).clip(0)
+        faintness = np.log(FAINT / support).clip(0)
+        absence = (math.log(_ABSENT) - np.stack([x.presence[self._present] for x in seen])).clip(0)
         costs = np.zeros((len(seen), self._size), np.float32)
-        costs[:, self._words] = _RIVAL_COST * rivalry + _FAINT_COST * np.log(FAINT / support).clip(
-            0
+        costs[:, self._words] = _ABSENT_COST * absence + ~self._is_person * (
+            _RIVAL_COST * rivalry + _FAINT_COST * faintness
         )
         return costs
 

@@ -37,6 +37,7 @@ _CANDIDATES = 24
 class Recognition(NamedTuple):
     own: Floats  # [N], each concept's probability without its kinds'
     beliefs: Floats  # [N]
+    presence: Floats  # [N], the log-probability of a mention; 0 if it is too rare to tell
     form: str
     form_belief: float
 
@@ -46,8 +47,9 @@ class Recognizer:
         self.tree = ConceptTree(model.header.concepts)
         parts, projection = model.part("concepts"), model.projection
         # The stored weights read the unit vector, so they fit any projection.
-        self._weight = np.concatenate([parts["weight"], parts["form_weight"]])  # [N + forms, G]
-        self._bias = np.concatenate([parts["bias"], parts["form_bias"]])
+        self._weight = np.concatenate([parts[f"{x}weight"] for x in ("", "form_", "presence_")])
+        self._bias = np.concatenate([parts[f"{x}bias"] for x in ("", "form_", "presence_")])
+        self._common = parts["common"].astype(int)  # the concepts that have a row for presence
         self._gain, self._mean, self._cues = projection.gain, projection.pooled_mean, parts["cues"]
         # In depth-first order, a concept and its kinds are one stretch of a running sum.
         lineages = self.tree.lineages
@@ -58,7 +60,9 @@ class Recognizer:
     def look(self, pooled: Floats) -> list[Recognition]:
         """From [P, G]."""
         logits = matrix_product(self._weight, (pooled / self._gain + self._mean).T).T + self._bias
-        own, forms = map(_softmax, np.split(logits, [len(self._order)], 1))
+        own, forms, common = np.split(logits, np.cumsum([len(self._order), len(FORMS)]), 1)
+        own, forms, presence = _softmax(own), _softmax(forms), np.zeros_like(own)
+        presence[:, self._common] = -np.logaddexp(0, -common)
         sums = np.pad(own[:, self._order].cumsum(1, np.float64), [(0, 0), (1, 0)])
         beliefs = (sums[:, self._ends] - sums[:, self._starts]).astype(np.float32).clip(1e-12)
         names = list(FORMS)
@@ -66,6 +70,7 @@ class Recognizer:
             Recognition(
                 own[row],
                 beliefs[row],
+                presence[row],
                 names[odds.argmax()],
                 float(odds[self._alike[odds.argmax()]].sum()),
             )

@@ -38,6 +38,7 @@ TASTE = [
     (["two", MANY, "on", "branch"], -3),
     (["a", SOME, "on", "branch"], -3),
     ([SOME, "on", "branch"], -4),
+    ([SOME], -6),
 ]
 
 
@@ -56,6 +57,9 @@ def toy_model(concepts=CONCEPTS):
     cues[NAMES.index("toad")] = cues[NAMES.index("frog")]  # near-synonyms
     parts = {"weight": eye[:count], "bias": zeros[:count], "cues": cues}
     parts |= {"form_weight": eye[count:], "form_bias": zeros[count:]}
+    # Only a branch's presence is known: it is in every picture but those of rice.
+    parts |= {"presence_weight": -eye[[NAMES.index("rice")]], "presence_bias": np.float32([-8])}
+    parts["common"] = np.array([NAMES.index("branch")])
     projection = {"grid_mean": zeros, "grid_basis": eye, "pooled_mean": zeros, "gain": np.ones(1)}
     return ModelFile(header, {}).with_part("concepts", parts).with_part("projection", projection)
 
@@ -80,7 +84,7 @@ class Bigrams:
 def describe(*pictures, model=MODEL, **options):
     odds = [[({"photo": 0.1} | shares).get(x, 1e-7) for x in NAMES] for shares in pictures]
     batch = Batch(Bigrams, np.log(odds, dtype=np.float32), [b""] * len(pictures))
-    return [x.caption for x in describer_for(model, CaptionOptions(**options)).describe(batch)]
+    return [x.caption for x in describer_for(model, CaptionOptions(5, **options)).describe(batch)]
 
 
 CASES = [
@@ -89,7 +93,7 @@ CASES = [
     ({"tree frog": 1}, "A green tree frog on branch."),
     ({"tree frog": 0.5, "bullfrog": 0.5}, "A green frog on branch."),
     ({"Hyla": 1}, "A green frog on branch."),
-    ({"rice": 1}, "Rice on branch."),
+    ({"rice": 1}, "Rice."),
     ({"eel": 1, "drawing": 1}, "A drawing of an eel."),
     ({"bird": 1, "screenshot": 1}, "A screenshot."),
     ({"bird": 0.5, "rice": 0.5, "logo": 1}, "A logo or icon."),
@@ -136,8 +140,8 @@ def test_a_prefix_supports_nothing():
 
 
 def test_keywords_are_ranked_sure_and_distinct():
-    picture = {"frog": 0.4, "toad": 0.3, "rice": 0.2, "branch": 0.001, "eel": 0.001}
-    assert describe(picture, keywords=5)[0].keywords == ("frog", "rice", "branch")
+    picture = {"frog": 0.4, "toad": 0.3, "owl": 0.2, "branch": 0.001, "eel": 0.001}
+    assert describe(picture, keywords=5)[0].keywords == ("frog", "owl", "branch")
     assert describe(picture, keywords=1)[0].keywords == ("frog",)
     assert describe({"bird": 1, "map": 1}, keywords=5)[0].keywords == ("map",)
 

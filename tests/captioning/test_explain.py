@@ -90,3 +90,11 @@ def test_wrong_use_is_refused(run, flags, message):
     result = run(*flags)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+@pytest.mark.parametrize("arch", ["show-tell", "mrnn"])
+def test_a_model_without_attention_is_refused(arch):
+    decoder = random_decoder(arch)
+    header = Header(arch=arch, settings=vars(decoder.settings), encoder=None, words=(), habits=None)
+    with pytest.raises(CaptionerError, match=f"{arch} model has no attention"):
+        require_attention(ModelFile(header, {}), DecoderRunner.of_module(decoder, "cpu"))

@@ -1,7 +1,7 @@
 """Fits a model's concepts: python -m captioner.training.captioning.concept_bank MODEL FORMS DATA...
 
-Each DATA is a set of pictures whose captions or labels name what they show. FORMS has a folder of
-pictures for each form but "photo". The model file is rewritten.
+Each DATA is a set of photos with captions, of which one that is only a name is the photo's label.
+FORMS has a folder of pictures for each other form. The model file is rewritten.
 
 Shapes: P pictures, N concepts, G channels of the unit pooled vector.
 """
@@ -38,6 +38,7 @@ _KEPT_PRIOR = 0.6  # of each concept's mean cosine, much of which is its wording
 _MEANS_SHARE, _OWN_RATE, _SHARED_RATE, _EPOCHS, _BATCH = 0.1, 100, 0.03, 2, 512
 _PHOTO_ODDS = 2.0  # in logits: calling a photo a drawing costs its whole caption
 _FORM_DECAY = 3e-5
+_COMMON = 40  # the pictures that a concept needs for its presence to be learnt
 
 
 def prompts(tree: ConceptTree, place: int) -> list[str]:
@@ -123,11 +124,36 @@ def fit_forms(pictures: Tensor, forms: Tensor) -> tuple[Tensor, Tensor]:
     return weight, bias + _PHOTO_ODDS * (torch.arange(len(FORMS)) == 0)
 
 
-def named_concepts(tree: ConceptTree, captions: Sequence[str]) -> list[int]:
-    """Those that most of the captions name, people aside."""
-    each = ([x for m in tree.mentions(tokenize(text)) for x in m.senses] for text in captions)
-    counts = Counter(x for some in each for x in dict.fromkeys(some) if not tree.is_person(x))
+def fit_presence(pictures: Tensor, is_named: Tensor) -> tuple[Tensor, Tensor]:
+    """Logistic regression from `pictures` [P, G] to `is_named` [P, things]."""
+    centre, scale = pictures.mean(0), 1 / (pictures - pictures.mean(0)).std()
+    weight = torch.zeros(is_named.shape[1], len(centre), requires_grad=True)
+    bias = is_named.mean(0).logit().requires_grad_()
+    rates = [
+        {"params": [weight], "weight_decay": 1},
+        {"params": [bias], "weight_decay": 0, "lr": 0.03},
+    ]
+    optimizer = torch.optim.AdamW(rates, 2e-3)
+    schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.65)
+    for _ in range(6):
+        for batch in torch.randperm(len(pictures)).tensor_split(60):
+            optimizer.zero_grad()
+            logits = functional.linear((pictures[batch] - centre) * scale, weight, bias)
+            functional.binary_cross_entropy_with_logits(logits, is_named[batch]).backward()
+            optimizer.step()
+        schedule.step()
+    return (weight * scale).detach(), (bias - weight @ centre * scale).detach()
+
+
+def subjects(tree: ConceptTree, captions: Sequence[str]) -> list[int]:
+    """The label, or else the concepts that most of the captions name, people aside."""
+    captions = [text for text in captions if text.lower() in tree.names] or captions
+    counts = Counter(x for text in captions for x in _named(tree, text) if not tree.is_person(x))
     return [concept for concept, count in counts.most_common() if 2 * count > len(captions)]
+
+
+def _named(tree: ConceptTree, text: str) -> list[int]:
+    return list(dict.fromkeys(x for name in tree.mentions(tokenize(text)) for x in name.senses))
 
 
 def with_concepts(model: ModelFile, forms: Path, sets: Sequence[str]) -> ModelFile:
@@ -142,15 +168,26 @@ def with_concepts(model: ModelFile, forms: Path, sets: Sequence[str]) -> ModelFi
         return torch.tensor(pooled / projection.gain + projection.pooled_mean)
 
     examples = [x for data in sets for x in load_dataset(data) if x.split in ("train", None)]
-    labelled = [(x.picture, named_concepts(tree, x.captions)) for x in examples if x.picture]
-    photos = unit_vectors([picture for picture, named in labelled if named])
+    photos = unit_vectors([x.picture for x in examples if x.picture])
+    captions = [x.captions for x in examples if x.picture]
+    named = [subjects(tree, texts) for texts in captions]
     vectors = text_vectors(tree, TextCache(model.header.encoder.entry, "cpu", None))
-    weight, bias = fit_concepts(tree, vectors, photos, [named for _, named in labelled if named])
+    weight, bias = fit_concepts(
+        tree, vectors, photos[list(map(bool, named))], list(filter(None, named))
+    )
+    is_named = torch.zeros(len(photos), len(vectors), dtype=torch.bool)
+    for row, texts in zip(is_named, captions, strict=True):
+        row[[above for text in texts for x in _named(tree, text) for above in tree.lineages[x]]] = (
+            True
+        )
+    common = (is_named.sum(0) >= _COMMON).nonzero()[:, 0]
+    presence_weight, presence_bias = fit_presence(photos, is_named[:, common].float())
     folders = (scan_pictures([forms / name]).pictures for name in list(FORMS)[1:])
     groups = [photos, *(unit_vectors(list(map(Path, files))) for files in folders)]
     labels = torch.cat([torch.full([len(group)], form) for form, group in enumerate(groups)])
     form_weight, form_bias = fit_forms(torch.cat(groups), labels)
     parts = {"weight": weight, "bias": bias, "form_weight": form_weight, "form_bias": form_bias}
+    parts |= {"presence_weight": presence_weight, "presence_bias": presence_bias, "common": common}
     if model.header.concepts != tree.concepts:  # else its decoder has learnt the cues that it has
         parts["cues"] = cues(text_vectors(tree, TextCache(QUICK_TEXT, "cpu", None)))
     model = ModelFile(replace(model.header, concepts=tuple(tree.concepts)), model.tensors)
