@@ -39,6 +39,7 @@ _PHRASES = {
     "map": ("a map", "a map of", math.inf),
     "blank": ("a blank picture", "a blank picture of", math.inf),
 }
+_GENERAL = 0.3  # "food" is easily believed, and says little
 _BLANK = 0.1  # of detail
 _KEYWORD_BELIEF, _NEAR_SYNONYMS = 0.02, 0.9
 
@@ -165,10 +166,10 @@ class ConceptDescriber(Describer):
             draft.ranked = []
             for sentence in (x for x in sentences if x.log_prob > -FAULT or not draft.subject):
                 text = self._writer.words(sentence, draft.subject)
-                support = self._glossary.support(text, draft.seen)
-                if draft.subject:
-                    support = max(support, min(1.0, draft.seen.beliefs[draft.subject.concept]))
-                draft.ranked.append((text, math.sqrt(confidence(sentence, support))))
+                support = self._glossary.support(text, draft.seen, general=_GENERAL)
+                if self._options.mention and draft.subject:  # it may be no concept's name
+                    support = min(1.0, float(draft.seen.beliefs[draft.subject.concept]))
+                draft.ranked.append((text, (support * confidence(sentence, 1) ** 0.5) ** 0.5))
 
     def _finished(self, draft: _Draft) -> Description:
         ranked = draft.ranked or [self._what_is_known(draft)]

@@ -77,11 +77,14 @@ class Glossary:
         """The concepts in a text, each in the sense that the picture favours."""
         return [max(x.senses, key=lambda sense: seen.beliefs[sense]) for x in self.mentions(text)]
 
-    def support(self, text: str, seen: Recognition) -> float:
-        """The belief in the likeliest thing that a text names. Any person supports any other."""
+    def support(self, text: str, seen: Recognition, *, general: float = 1) -> float:
+        """The belief in the likeliest thing that a text names. A tree's top counts by `general`."""
         tree = self.tree
-        things = [tree.lineages[x][-1] if tree.is_person(x) else x for x in self.named(text, seen)]
-        return min(1.0, float(seen.beliefs[things].max(initial=0)))
+        things = (tree.lineages[x][-1] if tree.is_person(x) else x for x in self.named(text, seen))
+        beliefs = (
+            seen.beliefs[x] * (1 if tree.concepts[x].parent >= 0 else general) for x in things
+        )
+        return min(1.0, float(max(beliefs, default=0)))
 
     def misses(self, text: str, seen: Recognition, subject: int) -> bool:
         family, belief = self.tree.family(subject), float(seen.beliefs[subject])
