@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from captioner.matching.search import Searcher as Searcher
     from captioner.outputs.explanation_figure import draw_explanation as draw_explanation
     from captioner.outputs.results import Captioned as Captioned
+    from captioner.review.serving import review_files as review_files
     from captioner.scoring.report import Report as Report
     from captioner.scoring.scorer import Scorer as Scorer
     from captioner.training.run import train as train
@@ -57,6 +58,7 @@ _HOMES = {
     "RegionCaptioner": "captioning.regions",
     "Searcher": "matching.search",
     "PictureError": "data.pictures",
+    "review_files": "review.serving",
     "Report": "scoring.report",
     "Scorer": "scoring.scorer",
     "score": "jobs.score",

@@ -2,7 +2,7 @@
 
 A decoder can only say what its training captions said. So its words are charged where the picture
 speaks against them, and a sentence that misses the subject is written again around that subject.
-A picture of a kind that the decoder never learnt gets only what is known: "A drawing of a camel."
+A picture that is no photo gets only what is known: "A drawing of a camel."
 """
 
 import math
@@ -82,15 +82,15 @@ class ConceptDescriber(Describer):
             if batch.detail and batch.detail[row] <= _BLANK:
                 seen = seen._replace(form="blank")
             drafts.append(self._draft(row, seen))
-        learnt = [x for x in drafts if self._has_learnt(x) or self._options.beginning]
-        self._write(batch, [] if self._options.mention else learnt)
-        for draft in learnt:
+        photos = [x for x in drafts if x.seen.form == "photo" or self._options.beginning]
+        self._write(batch, [] if self._options.mention else photos)
+        for draft in photos:
             subject, plain = self._subject(draft), draft.ranked
             if subject and (
                 not plain or self._glossary.misses(plain[0][0], draft.seen, subject.concept)
             ):
                 draft.subject = subject
-        self._write(batch, [draft for draft in learnt if draft.subject])
+        self._write(batch, [draft for draft in photos if draft.subject])
         return list(map(self._finished, drafts))
 
     def lead(self, text: str, subject: int | None = None) -> Lead:
@@ -125,9 +125,6 @@ class ConceptDescriber(Describer):
     def _draft(self, row: int, seen: Recognition) -> _Draft:
         candidates = self._recognizer.candidates(seen)
         return _Draft(row, seen, [x for x in candidates if not self._is_banned(x)])
-
-    def _has_learnt(self, draft: _Draft) -> bool:
-        return FORMS[draft.seen.form] in self._model.header.described_kinds
 
     def _is_banned(self, concept: int) -> bool:
         name = self._tree.concepts[concept].name.lower()

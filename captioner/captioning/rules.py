@@ -1,6 +1,6 @@
 """Which words a caption may go on with."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Rules:
         *,
         banned: Sequence[str] = (),
         allow_repeats: bool = False,
+        synonyms: Iterable[Sequence[str]] = (),
     ) -> None:
         """`banned` holds words or phrases. One that the model cannot say needs no ban."""
         self._size, self._allow_repeats = len(vocabulary), allow_repeats
@@ -32,7 +33,11 @@ class Rules:
         def flags(phrases: list[list[int]]) -> np.typing.NDArray[np.bool_]:
             return np.isin(np.arange(self._size), [p[0] for p in phrases if len(p) == 1])
 
-        self._things = vocabulary.singulars
+        things = np.arange(self._size)
+        for names in synonyms:
+            numbers = [vocabulary.numbers[name] for name in names if name in vocabulary.numbers]
+            things[numbers] = numbers[:1]
+        self._things = things[vocabulary.singulars]  # one number for "bike", "bikes" and "bicycle"
         spellings = [x for text in banned for x in (text, plural(text))]
         bans = [[UNKNOWN], *map(vocabulary.encode, spellings)]
         self._banned_words = flags(bans)

@@ -24,6 +24,11 @@ class Writer:
             header.habits,
             banned=options.banned,
             allow_repeats=options.allow_repeats,
+            synonyms=[
+                (x.name, *x.synonyms)
+                for x in header.concepts
+                if x.synonyms and header.reach == "none"
+            ],
         )
         self._beginning = model.vocabulary.encode(options.beginning)
         self._max_length = options.max_length or header.habits.max_length

@@ -62,9 +62,6 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     habits: Habits
     length_penalty: float = 0.0
     concepts: tuple[Concept, ...] = ()
-    described_kinds: tuple[str, ...] = (
-        "photo",
-    )  # the kinds of picture that its decoder has learnt
     series: str = ""  # the name under which it shipped, which its successors keep
     # The pictures on which its decoder's own words stand, whatever the concepts say: none, those
     # near `field.pictures`, every photo besides, or all.

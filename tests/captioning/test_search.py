@@ -147,3 +147,23 @@ def test_an_ensemble_averages_probabilities_word_by_word():
     one, two = (begin(decoder, features).step(start).exp().numpy() for decoder in decoders)
     np.testing.assert_allclose(mixed[..., MAT], (one[..., MAT] + two[..., 2]) / 2, rtol=1e-5)
     np.testing.assert_allclose(mixed[..., A], one[..., A] / 2, rtol=1e-5)
+
+
+def test_a_thing_is_named_once_and_banned_in_either_number():
+    vocabulary = Vocabulary(
+        ["dog", "dogs", "bike", "bicycles", "bicycle", "man", "men"], one_article=True
+    )
+    rules = Rules(vocabulary, Habits(max_length=9), banned=["man"], synonyms=[("bicycle", "bike")])
+
+    def penalties(said):
+        history, words = np.array([[vocabulary.encode(said)]]), np.arange(2, 9)[None, None]
+        return [
+            x
+            for x, cost in zip(
+                vocabulary.spellings, rules.penalties(history, words, 5)[0, 0], strict=True
+            )
+            if cost
+        ]
+
+    assert penalties("dogs") == ["dog", "dogs", "man", "men"]
+    assert penalties("bike") == ["bike", "bicycles", "bicycle", "man", "men"]
