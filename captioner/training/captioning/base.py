@@ -89,7 +89,9 @@ class CaptionObjective(Objective):
         places = reading.attention.shape[-1]
         if not (self.stage.looking_cost and self.network.has_sentinel and places > 1):
             return 0.0
-        return self.stage.looking_cost * (1 - reading.attention[..., -1].float())[is_word].sum()
+        # By its root, a glance costs nearly as much as a look, so a word does one or the other.
+        grounding = (1 - reading.attention[..., -1].float())[is_word]
+        return self.stage.looking_cost * (grounding + 0.02).sqrt().sum()
 
     @cached_property
     def _scorer(self) -> Scorer:
