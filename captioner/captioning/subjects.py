@@ -11,7 +11,7 @@ import numpy as np
 from captioner.arrays import Floats, Ints, to_numpy
 from captioner.captioning.rules import FAULT
 from captioner.data.concepts import Concept, ConceptName, Number
-from captioner.data.english import DANGLING_WORDS, DETERMINERS, plural
+from captioner.data.english import ADJECTIVES, DANGLING_WORDS, DETERMINERS, plural
 from captioner.data.vocabulary import END, Vocabulary
 from captioner.runtime.decoder import Steps
 
@@ -97,11 +97,16 @@ class GuidedSteps:
             row[subject.placeholders(vocabulary) if subject else []] = 0
         self._is_owed = np.array([[subject is not None] for subject in subjects])  # [P, K]
         self._article = vocabulary.numbers.get("a", -1)
+        self._adjectives = [vocabulary.numbers.get(word, -1) for word in ADJECTIVES]
+        self._before = np.full(self._is_owed.shape, END)  # [P, K], the word before the last
 
     def step(self, words: Ints) -> Floats:
         log_probs: Floats = to_numpy(self._steps.step(words)) - self._costs[:, None]
         self._is_owed = self._is_owed & (words[..., None] != self._placeholders).all(-1)
-        log_probs[..., END] -= FAULT * self._is_owed
+        # "Looking at an orange" has nearly always lost its noun. The fruit comes as a subject.
+        trails_off = (self._before == self._article) & np.isin(words, self._adjectives)
+        self._before = words
+        log_probs[..., END] -= FAULT * (self._is_owed | trails_off)
         log_probs[..., self._placeholders] -= FAULT * ~self._is_owed[..., None]
         log_probs[..., self._placeholders[1:]] -= FAULT * (words == self._article)[..., None]
         return log_probs
@@ -109,5 +114,6 @@ class GuidedSteps:
     def keep(self, pictures: Ints, parents: Ints) -> None:
         self._steps.keep(pictures, parents)
         self._is_owed = self._is_owed[pictures[:, None], parents]
+        self._before = self._before[pictures[:, None], parents]
         if len(pictures) < len(self._costs):
             self._costs = self._costs[pictures]

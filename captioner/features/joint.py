@@ -85,10 +85,5 @@ class JointSpace:
 
 def _projection(entry: CatalogueEntry) -> Projection:
     """The shipped captioner's, so that `train` and `evaluate` share these features."""
-    for name, its_encoder in SHIPPED_ENCODERS.items():
-        if its_encoder is entry and SHIPPED[name].exists():
-            return ModelFile.load(SHIPPED[name]).projection
-    # Else one that keeps only the pooled vector, for a tower whose cells are as wide as that.
-    assert entry.text
-    zeros = np.zeros(entry.text.width, np.float32)
-    return Projection(zeros, zeros[:, None], zeros, np.ones(1, np.float32))
+    [name] = (name for name, its_encoder in SHIPPED_ENCODERS.items() if its_encoder is entry)
+    return ModelFile.load(SHIPPED[name]).projection

@@ -28,7 +28,7 @@ def find_projection(
     pictures away from larger runs.
     """
     for name, entry in SHIPPED_ENCODERS.items():
-        if entry.spec() == encoder.spec and SHIPPED[name].exists():
+        if entry.spec() == encoder.spec:
             shipped = ModelFile.load(SHIPPED[name]).projection
             if shipped.grid_basis.shape[1] == channels:
                 return shipped

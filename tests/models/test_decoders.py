@@ -44,7 +44,7 @@ def test_exported_steps_give_torchs_result(arch, members):
         return lambda *inputs: session.run(None, {name: inputs[int(name[5:])] for name in names})
 
     decoder, features = random_decoder(arch, members=members), random_features(3)
-    exported = DecoderRunner(graph(export_start(decoder)), graph(export_step(decoder)))
+    exported = DecoderRunner(graph(export_start(decoder)), graph(export_step(decoder)), 0)
     expected = stepped(DecoderRunner.of_module(decoder, "cpu"), features)
     np.testing.assert_allclose(stepped(exported, features), expected, atol=1e-4, rtol=1e-4)
 

@@ -43,10 +43,10 @@ def test_each_architecture_learns_is_tuned_and_joins_an_ensemble(
     def write(members, **options):
         steps = [runner.begin(split.features(np.arange(4))) for runner in runners[:members]]
         writer = Writer(models[0], CaptionOptions(plain=True, **options))
-        written = writer.write(EnsembleSteps(steps, numbers), [x.key for x in split.examples])
-        return [
-            [CaptionOptions().styled(writer.words(sentence)) for sentence in own] for own in written
-        ]
+        written = writer.write(
+            EnsembleSteps(steps, numbers[:members]), [x.key for x in split.examples]
+        )
+        return [[writer.words(sentence).lower() for sentence in own] for own in written]
 
     for members in (1, 2):
         assert tuple(best.split()[1] for [best] in write(members)) == COLOURS
