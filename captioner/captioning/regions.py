@@ -19,7 +19,7 @@ from captioner.data.pictures import PictureError, PictureSource
 from captioner.errors import UsageError
 from captioner.features.stream import map_batches
 from captioner.matching.boxes import Region, overlaps
-from captioner.matching.engine import Engine, Seen
+from captioner.matching.engine import Engine, SeenRegions
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.encoder import Features
 
@@ -62,7 +62,7 @@ class RegionCaptioner(Engine):
 
         return map_batches(lambda batch: list(map(work, batch)), pictures, device)
 
-    def _distinct(self, seen: Seen, device: str, options: CaptionOptions) -> list[Region]:
+    def _distinct(self, seen: SeenRegions, device: str, options: CaptionOptions) -> list[Region]:
         boxes, size = seen.boxes[1:], seen.size  # 0 is the whole picture
         captions = self.describe(
             seen.vectors[1:], dataclasses.replace(options, plain=True, prefix="", suffix="")

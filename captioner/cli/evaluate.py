@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from captioner.cli.shared import coco_options, json_option, runtime_options
+from captioner.cli.shared import coco_options, complete_model, json_option, runtime_options
 from captioner.cli.train import reading_options
 
 
@@ -24,8 +24,9 @@ from captioner.cli.train import reading_options
     "models",
     multiple=True,
     type=click.Path(),
-    metavar="FILE",
-    help="A model file, or search, locate, align or clip. Default: the shipped captioner or, for "
+    metavar="NAME|FILE",
+    shell_complete=complete_model,
+    help="A model file, or large, search, locate, align or clip. Default: default or, for "
     "localization, locate. Repeat it for an ensemble.",
 )
 @click.option("--split", metavar="NAME", help="Default: test, or else val, or else everything.")

@@ -26,7 +26,7 @@ _TEXTS_THAT_REPAY_TORCH = 1000
 _LONGEST_QUERY = 10_000
 
 
-class Seen(NamedTuple):
+class SeenRegions(NamedTuple):
     boxes: Floats  # [R, 4], as shares of the picture's sides
     vectors: Floats  # [R, J]
     size: tuple[int, int]  # the picture's width and height, as a viewer shows it
@@ -63,14 +63,14 @@ class Engine:
         encoder = self._encoder(device)
         return encoder.project(encoder.raw(pixels), self.model.projection)
 
-    def _look(self, source: PictureSource | str, device: str | None = None) -> Seen:
+    def _look(self, source: PictureSource | str, device: str | None = None) -> SeenRegions:
         side = self.model.header.encoder.size
         picture = load_picture(source, side)
         pixels = np.asarray(picture.image.resize((side, side), Image.Resampling.BICUBIC))
         encoder = self._encoder(device or self._runtime.choose_device(1))
         raw = encoder.raw([pixels])
         [boxes], [vectors] = self._runner.see(encoder.project(raw, self.model.projection))
-        return Seen(boxes, vectors, picture.full_size, to_numpy(raw)[0])
+        return SeenRegions(boxes, vectors, picture.full_size, to_numpy(raw)[0])
 
     def _read(self, texts: Sequence[str]) -> Parts:
         if len(texts) < _TEXTS_THAT_REPAY_TORCH:

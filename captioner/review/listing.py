@@ -28,7 +28,7 @@ class Filter(Struct, frozen=True):
     order: Literal["doubtful", "confident", "name"] = "doubtful"
 
 
-class Listing:
+class ReviewList:
     """A picture's number is its place among `pictures`. Any thread may read while one updates."""
 
     def __init__(self, pictures: Sequence[str], labels: LabelSet) -> None:

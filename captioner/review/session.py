@@ -13,7 +13,7 @@ from captioner.errors import CaptionerError
 from captioner.labels.label import Label, Shown
 from captioner.labels.label_set import LabelSet, ends_the_run, open_labels
 from captioner.labels.request import SidecarKind
-from captioner.review.listing import Filter, Listing
+from captioner.review.listing import Filter, ReviewList
 from captioner.review.replacing import Replacement, distinct
 
 _UNDO_STEPS = 1000
@@ -59,7 +59,7 @@ class Session:
         """Take in what other programs and runs have done to the files."""
         with self._holding() as labels:
             labels.refresh()
-            self.listing = Listing(self.pictures, labels)
+            self.listing = ReviewList(self.pictures, labels)
 
     def set_text(self, number: int, text: str, was: Sequence[str]) -> Outcome:
         return self._do({number: lambda labels, x: labels.set_text(x, text, was=was)})
@@ -165,7 +165,7 @@ class Session:
     def _open(self) -> None:
         with no_garbage_collection():
             self._labels: LabelSet = self._stack.enter_context(self._open_labels())
-            self.listing = Listing(self.pictures, self._labels)
+            self.listing = ReviewList(self.pictures, self._labels)
 
 
 def _rewrite(before: Shown, after: Shown, labels: LabelSet, picture: str) -> list[Label]:

@@ -8,7 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from captioner.data.annotations import Entry, Reading, read_entries, read_value, say_what_was_read
+from captioner.data.annotations import (
+    Entry,
+    ReadOptions,
+    read_entries,
+    read_value,
+    say_what_was_read,
+)
 from captioner.data.annotations.fields import find_fields, picture_of
 from captioner.data.annotations.reading import Role
 from captioner.errors import CaptionerError, UsageError
@@ -64,11 +70,11 @@ class _Read:
     name: str
     source: Any
     entries: list[Entry]
-    reading: Reading
+    reading: ReadOptions
 
 
 def _read(name: str, source: Any, role: Role, keys: Keys) -> _Read:
-    reading = Reading(role, keys.caption, keys.image, keys_may_be_absent=True)
+    reading = ReadOptions(role, keys.caption, keys.image, keys_may_be_absent=True)
     if isinstance(source, Path):
         entries = read_entries(source, reading)
     elif isinstance(source, list) and all(isinstance(item, Entry) for item in source):

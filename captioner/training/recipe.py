@@ -15,7 +15,14 @@ from captioner.data.encoders import CLIP, SHIPPED_ENCODERS
 from captioner.data.model_file import ModelFile
 from captioner.errors import CaptionerError, UsageError
 from captioner.files import AnyPath
-from captioner.training.stages import STAGE_KEYS, AnyStage, Count, CrossEntropyStage, Share, Table
+from captioner.training.stages import (
+    STAGE_KEYS,
+    AnyStage,
+    Count,
+    CrossEntropyStage,
+    RecipeTable,
+    Share,
+)
 
 BUILT_IN = Path(__file__).parent / "recipes"
 # Up to 0.3.0, a run's files gave each stage the keys of every objective, such as these.
@@ -24,13 +31,13 @@ _OF_FLAT_STAGES = {"label_smoothing", "samples", "margin", "ridge", "bonus"}
 Width = Annotated[int, Meta(ge=2, le=8192)]
 
 
-class EncoderRecipe(Table, frozen=True, kw_only=True):
+class EncoderRecipe(RecipeTable, frozen=True, kw_only=True):
     name: str = CLIP.name
     size: Annotated[int, Meta(ge=32, le=1024)] = CLIP.size
     channels: Width = 512
 
 
-class ModelRecipe(Table, frozen=True, kw_only=True):
+class ModelRecipe(RecipeTable, frozen=True, kw_only=True):
     hidden: Width = 512
     embedding: Width = 256
     attention: Width = 128
@@ -44,14 +51,14 @@ class ModelRecipe(Table, frozen=True, kw_only=True):
     regions: Count = 1
 
 
-class TextRecipe(Table, frozen=True, kw_only=True):
+class TextRecipe(RecipeTable, frozen=True, kw_only=True):
     as_written: bool | Literal["auto"] = "auto"
     min_count: Count | Literal["auto"] = "auto"
     max_length: Annotated[int, Meta(ge=1, le=MAX_LENGTH)] | Literal["auto"] = "auto"
     length_penalty: Annotated[float, Meta(ge=-10, le=10)] = 0.0
 
 
-class Recipe(Table, frozen=True, kw_only=True):
+class Recipe(RecipeTable, frozen=True, kw_only=True):
     arch: str = "adaptive"
     seed: Annotated[int, Meta(ge=0)] = 0
     encoder: EncoderRecipe = EncoderRecipe()

@@ -11,11 +11,11 @@ Fraction = Annotated[float, Meta(ge=0, le=1)]
 Rate = Annotated[float, Meta(ge=0, le=100)]
 
 
-class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class RecipeTable(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     pass
 
 
-class Stage(Table, frozen=True, kw_only=True, tag_field="objective"):
+class Stage(RecipeTable, frozen=True, kw_only=True, tag_field="objective"):
     """What the training loop reads."""
 
     unused: ClassVar[tuple[str, ...]] = ()  # inherited keys that the objective has no use for

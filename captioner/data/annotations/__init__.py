@@ -7,7 +7,7 @@ from typing import Any
 
 from captioner.data.annotations.entries import Entry, gather, select_split
 from captioner.data.annotations.json_formats import value_rows
-from captioner.data.annotations.reading import Reading, Role
+from captioner.data.annotations.reading import ReadOptions, Role
 from captioner.data.annotations.single_file import naming, read_file
 from captioner.data.archives import Member, is_archive
 from captioner.data.folders import path_excluder
@@ -18,7 +18,7 @@ from captioner.files import AnyPath
 __all__ = [
     "NO_PICTURES",
     "Entry",
-    "Reading",
+    "ReadOptions",
     "read_annotations",
     "read_entries",
     "read_value",
@@ -45,13 +45,15 @@ def read_annotations(
     model's captions, `role` chooses. The keys name the fields outright, nested ones as `a.b`.
     """
     patterns = [exclude] if isinstance(exclude, str) else list(exclude)
-    reading = Reading(role, caption_key, None if image_key == NO_PICTURES else image_key, patterns)
+    reading = ReadOptions(
+        role, caption_key, None if image_key == NO_PICTURES else image_key, patterns
+    )
     entries = read_entries(Path(path), reading)
     say_what_was_read(Path(path), entries, reading)
     return entries
 
 
-def read_entries(path: Path | Member, reading: Reading) -> list[Entry]:
+def read_entries(path: Path | Member, reading: ReadOptions) -> list[Entry]:
     """As `read_annotations`, without a word of what it took."""
     with no_garbage_collection():
         if isinstance(path, Path) and (path.is_dir() or is_archive(path)):
@@ -70,13 +72,13 @@ def read_entries(path: Path | Member, reading: Reading) -> list[Entry]:
     return _checked(entries, path)
 
 
-def read_value(value: Any, name: str, reading: Reading) -> list[Entry]:
+def read_value(value: Any, name: str, reading: ReadOptions) -> list[Entry]:
     """Dicts and lists, in any shape that a JSON file may have. `name` is for messages."""
     with naming(name):
         return _checked(gather(value_rows(value, reading)), name)
 
 
-def say_what_was_read(source: object, entries: list[Entry], reading: Reading) -> None:
+def say_what_was_read(source: object, entries: list[Entry], reading: ReadOptions) -> None:
     counts = [len(entry.captions) for entry in entries if entry.captions]
     fewest, most = min(counts), max(counts)
     is_named = entries[0].id is not None or entries[0].file_name is not None

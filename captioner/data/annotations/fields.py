@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from captioner.data.annotations.entries import FormatError
-from captioner.data.annotations.reading import Reading, Role
+from captioner.data.annotations.reading import ReadOptions, Role
 from captioner.data.picture_ids import is_picture_name
 
 # Names are compared without case, spaces or punctuation. These are best first.
@@ -99,7 +99,9 @@ def find_fields(
     return Fields(id_, file_name, captions, first(["split"]), folder, flags, rivals)
 
 
-def take(fields: Fields, names: Sequence[str], values: Sequence[object], reading: Reading) -> None:
+def take(
+    fields: Fields, names: Sequence[str], values: Sequence[object], reading: ReadOptions
+) -> None:
     """Note the fields as read, unless others could be meant. `values` are one row's."""
     if fields.rivals:
         raise _could_be("caption", [names[at] for at in fields.rivals], "--caption-key")

@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from captioner.data.annotations.entries import Entry, packed, split_in, with_folder_splits
-from captioner.data.annotations.reading import Reading
-from captioner.data.annotations.sidecars import TEXT_SIDECARS, Sidecars
+from captioner.data.annotations.reading import ReadOptions
+from captioner.data.annotations.sidecars import TEXT_SIDECARS, SidecarCaptions
 from captioner.data.annotations.single_file import METADATA, naming, read_file
 from captioner.data.archives import ARCHIVE_SUFFIXES, Member, PictureFile, open_archive
 from captioner.data.folders import excluder, is_passed_over, scan_pictures
@@ -27,14 +27,14 @@ _ANNOTATION_FILE = re.compile(
 )
 
 
-def read_folder(folder: Path, reading: Reading) -> list[Entry]:
+def read_folder(folder: Path, reading: ReadOptions) -> list[Entry]:
     """File names are relative to `folder`."""
     with naming(folder):
         root = Listing(folder, os.listdir(folder), {})  # noqa: PTH208 (names, not 100,000 paths)
     return _read(root, reading)
 
 
-def read_archive(path: Path, reading: Reading) -> list[Entry]:
+def read_archive(path: Path, reading: ReadOptions) -> list[Entry]:
     """A zip, or a WebDataset shard, is read as the folder that it unpacks to."""
     with naming(path):
         archive = open_archive(path)
@@ -51,7 +51,7 @@ def read_archive(path: Path, reading: Reading) -> list[Entry]:
     return entries
 
 
-def _read(root: Listing, reading: Reading) -> list[Entry]:
+def _read(root: Listing, reading: ReadOptions) -> list[Entry]:
     folder = root.path
     described = dict(_metadata_files(root, "", depth=2))
     entries = [
@@ -66,7 +66,7 @@ def _read(root: Listing, reading: Reading) -> list[Entry]:
 
     pictures = _pictures_in(folder, reading) if isinstance(folder, Path) else _members_in(root, "")
     undescribed = [name for name in pictures if not name.startswith(tuple(described))]
-    sidecars = Sidecars(reading)
+    sidecars = SidecarCaptions(reading)
     entries += sidecars.entries(root, undescribed)
     if not _has_captions(entries):
         files = [name for name in root.names if _ANNOTATION_FILE.fullmatch(name)]
@@ -116,7 +116,7 @@ def _metadata_files(listing: Listing, prefix: str, depth: int) -> Iterator[tuple
             yield from _metadata_files(inner, f"{prefix}{name}/", depth - 1)
 
 
-def _pictures_in(folder: Path, reading: Reading) -> list[str]:
+def _pictures_in(folder: Path, reading: ReadOptions) -> list[str]:
     root = folder.absolute()
     try:
         scan = scan_pictures([root], reading.exclude)
@@ -135,7 +135,7 @@ def _members_in(listing: Listing, prefix: str) -> list[str]:
     return pictures
 
 
-def _shards(root: Listing, reading: Reading) -> list[str]:
+def _shards(root: Listing, reading: ReadOptions) -> list[str]:
     """Beside tar shards, Parquet files only repeat their metadata."""
     is_excluded = excluder(reading.exclude)
 
@@ -150,12 +150,12 @@ def _shards(root: Listing, reading: Reading) -> list[str]:
     return tars or tables
 
 
-def _read_shards(folder: Path, shards: list[str], reading: Reading) -> list[Entry]:
+def _read_shards(folder: Path, shards: list[str], reading: ReadOptions) -> list[Entry]:
     """Two shards may each have a 0.jpg, so the name of a packed picture starts with its shard's."""
     splits = {name: split_in(posixpath.basename(name)) or split_in(name) for name in shards}
     has_splits = "train" in splits.values()
     entries = []
-    for name in progress(shards, label="Reading", unit="shards"):
+    for name in progress(shards, label="ReadOptions", unit="shards"):
         read = read_archive if name.lower().endswith(".tar") else read_file
         for entry in read(folder / name, reading):
             file_name = f"{name}/{entry.file_name}" if entry.picture else entry.file_name

@@ -13,7 +13,7 @@ import msgspec
 
 from captioner.data.annotations.entries import SPLITS, FormatError, Row, split_name
 from captioner.data.annotations.fields import find_fields, joined, picture_of, picture_position
-from captioner.data.annotations.reading import Reading
+from captioner.data.annotations.reading import ReadOptions
 from captioner.data.annotations.records import Records, as_id, dig, shown
 
 _Id = int | float | str
@@ -53,7 +53,7 @@ class _Document(msgspec.Struct):
         return bool(self.annotations) or any(image.sentences for image in self.images)
 
 
-def json_rows(text: str, reading: Reading) -> Iterable[Row]:
+def json_rows(text: str, reading: ReadOptions) -> Iterable[Row]:
     is_usual = reading.role == "references" and not (reading.caption_key or reading.image_key)
     try:
         document = msgspec.json.decode(text, type=_Document | list[Any] if is_usual else list[Any])
@@ -75,12 +75,12 @@ def json_rows(text: str, reading: Reading) -> Iterable[Row]:
     return _parsed_rows(value, reading)
 
 
-def json_lines_rows(text: str, reading: Reading) -> Iterable[Row]:
+def json_lines_rows(text: str, reading: ReadOptions) -> Iterable[Row]:
     sample = [record for _, record in _lines(text)] if reading.has_keys else []
     return Records(reading, sample).rows(_lines(text), "line")
 
 
-def value_rows(value: Any, reading: Reading) -> Iterable[Row]:
+def value_rows(value: Any, reading: ReadOptions) -> Iterable[Row]:
     """What a program holds in memory: also tuples, numpy's arrays, and keys that are not text."""
 
     def parsed(item: Any) -> Any:
@@ -94,7 +94,7 @@ def value_rows(value: Any, reading: Reading) -> Iterable[Row]:
     return _parsed_rows(parsed(value), reading)
 
 
-def sidecar_captions(text: str, reading: Reading) -> list[str]:
+def sidecar_captions(text: str, reading: ReadOptions) -> list[str]:
     """The captions in one picture's own JSON file."""
     value = json.loads(text)
     row = Records(replace(reading, image_key=None), [value]).row(value, "in it")
@@ -113,7 +113,7 @@ def _says_more(text: str, document: _Document) -> bool:
     return False
 
 
-def _parsed_rows(value: Any, reading: Reading) -> Iterable[Row]:
+def _parsed_rows(value: Any, reading: ReadOptions) -> Iterable[Row]:
     if isinstance(value, dict):
         return _object_rows(value, reading)
     if isinstance(value, list):
@@ -121,7 +121,7 @@ def _parsed_rows(value: Any, reading: Reading) -> Iterable[Row]:
     raise FormatError(f"expected a list or an object, not {shown(value)}")
 
 
-def _list_rows(records: list[Any], unit: str, reading: Reading) -> Iterator[Row]:
+def _list_rows(records: list[Any], unit: str, reading: ReadOptions) -> Iterator[Row]:
     return Records(reading, records).rows(enumerate(records, 1), unit)
 
 
@@ -150,7 +150,7 @@ def _without_doubles(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
-def _document_rows(document: _Document, reading: Reading) -> Iterator[Row]:
+def _document_rows(document: _Document, reading: ReadOptions) -> Iterator[Row]:
     checked = Records(reading).texts
     captions: dict[int | str | None, list[Any]] = defaultdict(list)
     for annotation in document.annotations:
@@ -168,7 +168,7 @@ def _document_rows(document: _Document, reading: Reading) -> Iterator[Row]:
         yield id_, None, checked(texts, id_), None
 
 
-def _object_rows(value: dict[str, Any], reading: Reading) -> Iterator[Row]:
+def _object_rows(value: dict[str, Any], reading: ReadOptions) -> Iterator[Row]:
     if _is_one_record(value, reading):
         yield Records(reading, [value]).row(value)  # JSON Lines of one line
     elif all(value.get(key) and _is_records(value[key]) for key in ("images", "annotations")):
@@ -197,7 +197,7 @@ def _object_rows(value: dict[str, Any], reading: Reading) -> Iterator[Row]:
         yield from _keyed_rows(value, reading)
 
 
-def _is_one_record(value: dict[str, Any], reading: Reading) -> bool:
+def _is_one_record(value: dict[str, Any], reading: ReadOptions) -> bool:
     if len(value) > 100:  # captions by picture
         return False
     if reading.image_key and len(found := dig(value, reading.image_key)) == 1:
@@ -214,7 +214,7 @@ def _is_one_record(value: dict[str, Any], reading: Reading) -> bool:
     return bool(fields.captions or dig(value, reading.caption_key or "."))
 
 
-def _lists_of_records(value: dict[str, Any], reading: Reading) -> list[str]:
+def _lists_of_records(value: dict[str, Any], reading: ReadOptions) -> list[str]:
     """The keys under which the records may be, in an object that is not captions by picture."""
     head, dot, _ = (reading.caption_key or "").partition(".")
     if dot and isinstance(value.get(head), list | dict):
@@ -226,14 +226,14 @@ def _lists_of_records(value: dict[str, Any], reading: Reading) -> list[str]:
     return [x for x in value if picture_of(x) == (x, None) and _names_pictures(value[x], reading)]
 
 
-def _names_pictures(items: Any, reading: Reading) -> bool:
+def _names_pictures(items: Any, reading: ReadOptions) -> bool:
     if not (items and _is_records(items)):
         return False
     has_key = bool(dig(items[0], reading.image_key or "."))
     return has_key or picture_position(list(items[0].values())) is not None
 
 
-def _keyed_rows(value: dict[str, Any], reading: Reading) -> Iterator[Row]:
+def _keyed_rows(value: dict[str, Any], reading: ReadOptions) -> Iterator[Row]:
     """Captions by picture. Under a number, a record may name its file too."""
     sample = [x[0] if isinstance(x, list) and x else x for x in value.values()]
     records = Records(reading, sample)
@@ -245,7 +245,7 @@ def _keyed_rows(value: dict[str, Any], reading: Reading) -> Iterator[Row]:
         yield id_, name, texts, split
 
 
-def _coco_rows(images: list[Any], annotations: list[Any], reading: Reading) -> Iterator[Row]:
+def _coco_rows(images: list[Any], annotations: list[Any], reading: ReadOptions) -> Iterator[Row]:
     """COCO's layout, with captions or names under other keys than its own."""
     with reading.inside("annotations"), reading.inside("images"):
         image_key = reading.image_key

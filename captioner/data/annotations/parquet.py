@@ -10,7 +10,7 @@ from typing import Any
 
 from captioner.data.annotations.entries import Entry, FormatError, gather, packed
 from captioner.data.annotations.fields import find_fields, position_of
-from captioner.data.annotations.reading import Reading
+from captioner.data.annotations.reading import ReadOptions
 from captioner.data.annotations.records import Records
 from captioner.data.archives import Member
 from captioner.data.extras import PARQUET
@@ -19,7 +19,7 @@ _BATCH_ROWS = 32
 _KEPT_BYTES = 200_000_000
 
 
-def read_parquet(path: Path, reading: Reading) -> list[Entry]:
+def read_parquet(path: Path, reading: ReadOptions) -> list[Entry]:
     with _arrow_errors(), _open(path) as file:
         leaves = [file.schema.column(at) for at in range(len(file.schema))]
         binary = [
@@ -73,7 +73,7 @@ def _path_in(picture: Any) -> str | None:
     return picture.get("path") if isinstance(picture, dict) else None
 
 
-def _picture_column(binary: list[str], reading: Reading) -> str | None:
+def _picture_column(binary: list[str], reading: ReadOptions) -> str | None:
     tops = tuple(path.partition(".")[0] for path in binary)
     at = position_of(reading.image_key, tops)
     at = find_fields(tops).file_name if at is None else at

@@ -13,7 +13,7 @@ ROLES: tuple[Role, ...] = ("references", "results")
 
 
 @dataclass
-class Reading:
+class ReadOptions:
     role: Role = "references"
     caption_key: str | None = None
     image_key: str | None = None

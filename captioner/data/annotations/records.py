@@ -14,7 +14,7 @@ from captioner.data.annotations.fields import (
     position_of,
     take,
 )
-from captioner.data.annotations.reading import Reading
+from captioner.data.annotations.reading import ReadOptions
 from captioner.data.annotations.texts import listed_captions
 
 _ANSWERERS = ("gpt", "assistant", "model")
@@ -23,7 +23,7 @@ _ANSWERERS = ("gpt", "assistant", "model")
 class Records:
     """Reads the records of one file. `sample` shows which of the user's keys it has."""
 
-    def __init__(self, reading: Reading, sample: Sequence[Any] = ()) -> None:
+    def __init__(self, reading: ReadOptions, sample: Sequence[Any] = ()) -> None:
         self._reading = reading
         self._fields: dict[tuple[object, ...], Fields] = {}
         objects = [x for x in sample if isinstance(x, dict)] if reading.has_keys else []

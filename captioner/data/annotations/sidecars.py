@@ -9,7 +9,7 @@ from pathlib import Path
 
 from captioner.data.annotations.entries import Entry, FormatError, composed
 from captioner.data.annotations.json_formats import sidecar_captions
-from captioner.data.annotations.reading import Reading
+from captioner.data.annotations.reading import ReadOptions
 from captioner.data.annotations.single_file import naming, read_text
 from captioner.data.archives import PictureFile
 from captioner.data.listing import Listing, loose_key
@@ -23,8 +23,8 @@ _NOT_A_SIDECAR = re.compile(r"(readme|licen[cs]e)\b|\.", re.I)
 _PARAGRAPHS = re.compile(r"\n[^\S\n]*\n|^(\*\*|#+ |[-*•] )|:[^\S\n]*\n", re.M)
 
 
-class Sidecars:
-    def __init__(self, reading: Reading) -> None:
+class SidecarCaptions:
+    def __init__(self, reading: ReadOptions) -> None:
         self._reading = reading
         self.faults: list[str] = []  # one for each file that was left out
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from captioner.data.annotations.entries import Entry, FormatError, Row, gather, with_folder_splits
 from captioner.data.annotations.json_formats import json_lines_rows, json_rows
-from captioner.data.annotations.reading import Reading
+from captioner.data.annotations.reading import ReadOptions
 from captioner.data.archives import Member
 from captioner.errors import CaptionerError
 
@@ -51,7 +51,7 @@ def read_text(path: Path | Member) -> str:
     return text.replace("\r", "\n") if text.count("\r") > text.count("\n") else text
 
 
-def read_file(path: Path | Member, reading: Reading) -> list[Entry]:
+def read_file(path: Path | Member, reading: ReadOptions) -> list[Entry]:
     suffix = Path(path.name).suffix.lower()
     with naming(path):
         if suffix == ".parquet" and isinstance(path, Path):
@@ -69,7 +69,7 @@ def read_file(path: Path | Member, reading: Reading) -> list[Entry]:
     return with_folder_splits(entries) if path.name.lower() in METADATA else entries
 
 
-def _rows(text: str, suffix: str, reading: Reading) -> Iterable[Row]:
+def _rows(text: str, suffix: str, reading: ReadOptions) -> Iterable[Row]:
     if not text or text.isspace():
         return ()
     if suffix in (".jsonl", ".ndjson"):

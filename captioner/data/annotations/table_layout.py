@@ -7,7 +7,7 @@ from itertools import islice
 from captioner.data.annotations.cells import split_rows, unquoted
 from captioner.data.annotations.entries import FormatError
 from captioner.data.annotations.fields import Fields, find_fields, picture_position
-from captioner.data.annotations.reading import ROLES, Reading
+from captioner.data.annotations.reading import ROLES, ReadOptions
 from captioner.data.folders import PICTURE_SUFFIXES
 
 _Lines = list[tuple[int, str]]  # with their numbers
@@ -38,11 +38,13 @@ class Layout:
     fields: Fields
 
 
-def find_layout(lines: list[str], is_table: bool, reading: Reading | None = None) -> Layout | None:
+def find_layout(
+    lines: list[str], is_table: bool, reading: ReadOptions | None = None
+) -> Layout | None:
     """None for plain lines, which a file that says it `is_table` may not be."""
     filled = ((n, line) for n, line in enumerate(lines, 1) if line.strip(f' "{_SEPARATORS}'))
     top = list(islice(filled, _FIRST_LINES))
-    reading = reading or Reading()
+    reading = reading or ReadOptions()
     layout = _with_header(top, reading) or _without_header(top, is_table)
     layout = layout or _ids_and_spaces(top)
     if layout is None and is_table:
@@ -74,11 +76,11 @@ def _under(number: int, header: str, separator: str, fields: Fields) -> Layout:
     return Layout(separator, number + 1, _cells(header, separator), width, fields)
 
 
-def _fields(names: tuple[str, ...], picture_at: int | None, reading: Reading) -> Fields:
+def _fields(names: tuple[str, ...], picture_at: int | None, reading: ReadOptions) -> Fields:
     return find_fields(names, picture_at, reading.role, reading.caption_key, reading.image_key)
 
 
-def _with_header(top: _Lines, reading: Reading) -> Layout | None:
+def _with_header(top: _Lines, reading: ReadOptions) -> Layout | None:
     for (number, line), (_, below) in zip(top, [*top[1:], (0, " ")], strict=False):
         for separator in _SEPARATORS:
             names = _values(line, separator)
@@ -100,7 +102,7 @@ def _ids_and_spaces(top: _Lines) -> Layout | None:
     return Layout(" ", top[0][0], None, 2, Fields(0, None, (1,)))
 
 
-def _captions_alone(top: _Lines, reading: Reading) -> Layout | None:
+def _captions_alone(top: _Lines, reading: ReadOptions) -> Layout | None:
     """Only if no other column is there, which might name the pictures in a way not known here."""
     for number, line in top:
         for separator in _SEPARATORS:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from captioner.data.annotations.cells import split_rows, unquoted
 from captioner.data.annotations.entries import FormatError, Row
 from captioner.data.annotations.fields import Fields, joined, picture_of, plain_name, take
-from captioner.data.annotations.reading import Reading
+from captioner.data.annotations.reading import ReadOptions
 from captioner.data.annotations.table_layout import (
     NAME_AND_CAPTION,
     STARTS_WITH_NAME,
@@ -21,7 +21,7 @@ _CAPTION_NUMBER = re.compile(r"#\d+\Z")
 _NUMBER_AND_CAPTION = re.compile(r" *(\d+) {2,}(\S.*)")
 
 
-def text_rows(text: str, reading: Reading, *, is_table: bool) -> Iterator[Row]:
+def text_rows(text: str, reading: ReadOptions, *, is_table: bool) -> Iterator[Row]:
     """A table's rows. Text that is no table, and need not be one, has a caption on each line."""
     lines = text.split("\n")
     if layout := find_layout(lines, is_table, reading):
@@ -31,7 +31,7 @@ def text_rows(text: str, reading: Reading, *, is_table: bool) -> Iterator[Row]:
     return ((None, None, [line.strip()], None) for line in lines)
 
 
-def _table_rows(lines: list[str], layout: Layout, reading: Reading) -> Iterator[Row]:
+def _table_rows(lines: list[str], layout: Layout, reading: ReadOptions) -> Iterator[Row]:
     body = "\n".join(lines[layout.first_line - 1 :])
 
     def starts_a_row(line: str) -> bool:
