@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from captioner.data.annotations import Entry, Reading, read_entries
+from captioner.data.annotations import Entry, ReadOptions, read_entries
 from captioner.data.archives import Member, ZipArchive
 from captioner.data.coco import sources
 from captioner.data.coco.remote_zip import RangeIgnoredError
@@ -27,7 +27,7 @@ def karpathy_entries(store: Store, copy: Path | None) -> list[Entry]:
     files = (copy and _split_in_copy(copy)) or _split_in_store(store)
     entries = []
     for file in files:
-        for entry in read_entries(_unzipped(file), Reading()):
+        for entry in read_entries(_unzipped(file), ReadOptions()):
             id_ = coco_id(entry.file_name or "")
             if id_ is None or entry.split is None:
                 raise CaptionerError(f"{file} is not the Karpathy split of COCO.")
