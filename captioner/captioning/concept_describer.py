@@ -41,7 +41,7 @@ _PHRASES = {
 }
 _GENERAL = 0.3  # "food" is easily believed, and says little
 _BLANK = 0.1  # of detail
-_KEYWORD_BELIEF, _NEAR_SYNONYMS = 0.02, 0.9
+_KEYWORD_BELIEF, _NEAR_SYNONYMS = 0.01, 0.9
 
 
 def describer_for(model: ModelFile, options: CaptionOptions) -> Describer:

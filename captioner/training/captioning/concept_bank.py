@@ -36,8 +36,15 @@ _SHARPNESS = 110
 _KEPT_PRIOR = 0.6  # of each concept's mean cosine, much of which is its wording's doing
 # Faster learning gains on the labelled concepts, and loses on all the others.
 _MEANS_SHARE, _OWN_RATE, _SHARED_RATE, _EPOCHS, _BATCH = 0.1, 100, 0.03, 2, 512
-_PHOTO_ODDS = 2.0  # in logits: calling a photo a drawing costs its whole caption
-_FORM_DECAY = 3e-5
+_PHOTO_ODDS = 3.4  # in logits: calling a photo a drawing costs its whole caption
+# A fit alone knows only the styles of art that it has seen. The text tower knows the others.
+_ART_WEIGHT, _FORM_DECAY = 90, 1e-4
+_STYLES = {
+    "photo": ("a photo", "a photograph"),
+    "drawing": ("a drawing", "a cartoon", "a sketch", "an illustration"),
+    "painting": ("a painting", "a watercolor", "an artwork"),
+}
+_SHOWN = ("an animal", "a thing", "a person", "a vehicle", "a plant", "a building")
 _COMMON = 40  # the pictures that a concept needs for its presence to be learnt
 
 
@@ -105,7 +112,7 @@ def fit_concepts(
     return weight, bias - weight @ centre
 
 
-def fit_forms(pictures: Tensor, forms: Tensor) -> tuple[Tensor, Tensor]:
+def fit_forms(pictures: Tensor, forms: Tensor, texts: TextCache) -> tuple[Tensor, Tensor]:
     """Logistic regression from `pictures` [P, G] to their `forms` [P]: its weight and bias."""
     centre, scale = pictures.mean(0), 1 / pictures.std(0).norm()
     layer = torch.nn.Linear(len(centre), len(FORMS))
@@ -121,7 +128,12 @@ def fit_forms(pictures: Tensor, forms: Tensor) -> tuple[Tensor, Tensor]:
     optimizer.step(loss)
     weight = layer.weight.detach() * scale
     bias = layer.bias.detach() - weight @ centre
-    return weight, bias + _PHOTO_ODDS * (torch.arange(len(FORMS)) == 0)
+    each = ([f"{x} of {thing}" for x in style for thing in _SHOWN] for style in _STYLES.values())
+    styles = functional.normalize(torch.tensor(np.stack([texts.encode(x).mean(0) for x in each])))
+    art = _ART_WEIGHT * (styles[1:].mean(0) - styles[0])
+    weight[0] -= art
+    bias[0] += _PHOTO_ODDS + art @ pictures[forms == 0].mean(0)
+    return weight, bias
 
 
 def fit_presence(pictures: Tensor, is_named: Tensor) -> tuple[Tensor, Tensor]:
@@ -171,7 +183,8 @@ def with_concepts(model: ModelFile, forms: Path, sets: Sequence[str]) -> ModelFi
     photos = unit_vectors([x.picture for x in examples if x.picture])
     captions = [x.captions for x in examples if x.picture]
     named = [subjects(tree, texts) for texts in captions]
-    vectors = text_vectors(tree, TextCache(model.header.encoder.entry, "cpu", None))
+    tower = TextCache(model.header.encoder.entry, "cpu", None)
+    vectors = text_vectors(tree, tower)
     weight, bias = fit_concepts(
         tree, vectors, photos[list(map(bool, named))], list(filter(None, named))
     )
@@ -185,7 +198,7 @@ def with_concepts(model: ModelFile, forms: Path, sets: Sequence[str]) -> ModelFi
     folders = (scan_pictures([forms / name]).pictures for name in list(FORMS)[1:])
     groups = [photos, *(unit_vectors(list(map(Path, files))) for files in folders)]
     labels = torch.cat([torch.full([len(group)], form) for form, group in enumerate(groups)])
-    form_weight, form_bias = fit_forms(torch.cat(groups), labels)
+    form_weight, form_bias = fit_forms(torch.cat(groups), labels, tower)
     parts = {"weight": weight, "bias": bias, "form_weight": form_weight, "form_bias": form_bias}
     parts |= {"presence_weight": presence_weight, "presence_bias": presence_bias, "common": common}
     if model.header.concepts != tree.concepts:  # else its decoder has learnt the cues that it has
