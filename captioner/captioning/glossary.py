@@ -90,4 +90,6 @@ class Glossary:
         family, belief = self.tree.family(subject), float(seen.beliefs[subject])
         least, share = _MISSED_ANIMAL if family == "animal" else _MISSED
         share /= 10 if family in _SETTINGS else 1
-        return belief >= least and self.support(text, seen) < share * belief
+        # "An animal" is true of a camel, but it is no reason to leave the camel unnamed.
+        general = self.tree.concepts[subject].parent < 0
+        return belief >= least and self.support(text, seen, general=general) < share * belief

@@ -8,6 +8,7 @@ import pytest
 from captioner import CaptionerError, CaptionOptions
 from captioner.captioning.concept_describer import describer_for
 from captioner.captioning.describer import Batch
+from captioner.captioning.glossary import Glossary
 from captioner.captioning.recognition import FORMS
 from captioner.captioning.subjects import PLACEHOLDERS
 from captioner.data.concepts import Concept
@@ -156,3 +157,11 @@ def test_a_text_is_led_through_a_placeholder_for_what_the_decoder_cannot_say():
     assert [MODEL.vocabulary.words[x] for x in lead.words] == ["a", ONE, "on", "branch"]
     assert lead.places == [0, 1, 1, 2, 3]
     assert lead.cue[NAMES.index("tree frog")] == 1
+
+
+def test_the_top_of_a_tree_does_not_stand_in_for_a_sure_subject():
+    glossary = Glossary.of(MODEL)
+    odds = [[{"eel": 1}.get(name, 1e-7) for name in NAMES]]
+    [seen] = glossary.recognizer.look(np.log(odds, dtype=np.float32))
+    assert glossary.misses("an animal", seen, NAMES.index("eel"))
+    assert not glossary.misses("an animal", seen, NAMES.index("animal"))
