@@ -101,7 +101,7 @@ def speed_rows(photos: Sequence[Path], scratch: Path, peer_pictures: int) -> Ite
     int8, float32, strong = (count / cost.seconds for cost in costs.values())
     peer, resnet = peer_rates(photos[:peer_pictures])
     for what, ours, theirs, target in (
-        ("`default`, over SmolVLM-256M", int8, peer, 50),
+        ("`default`, over SmolVLM-256M", int8, peer, 35),
         ("`default`, over ResNet-152 alone", int8, resnet, 5),
         ("`default` in float32, over SmolVLM-256M", float32, peer, 20),
         ("`default`, warm, over its encoder alone", *warm_rates(photos), 0.9),

@@ -104,7 +104,9 @@ class GuidedSteps:
         log_probs: Floats = to_numpy(self._steps.step(words)) - self._costs[:, None]
         self._is_owed = self._is_owed & (words[..., None] != self._placeholders).all(-1)
         # "Looking at an orange" has nearly always lost its noun. The fruit comes as a subject.
-        trails_off = (self._before == self._article) & np.isin(words, self._adjectives)
+        trails_off = (self._before == self._article) & (words[..., None] == self._adjectives).any(
+            -1
+        )
         self._before = words
         log_probs[..., END] -= FAULT * (self._is_owed | trails_off)
         log_probs[..., self._placeholders] -= FAULT * ~self._is_owed[..., None]
