@@ -158,7 +158,7 @@ def rerun_rows(scratch: Path, count: int) -> Iterator[str]:
             caption_files(folder, **{keyword: value})
         cost = caption(folder, flag, value, done=0, skipped=count)
         what = f"Rerun over {count:,}, `{flag} {Path(value).name}`"
-        yield row(what, f"{cost.megabytes:.0f} MB at its peak", cost.seconds, " s", high=10)
+        yield row(what, f"{cost.megabytes:.0f} MB at its peak", cost.seconds, " s", high=3)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
