@@ -10,7 +10,8 @@ from typing import cast
 
 from PIL import Image, ImageFile, IptcImagePlugin
 
-from captioner.data.pictures import open_picture
+from captioner.data.picture_formats import open_picture
+from captioner.data.picture_sources import open_source
 from captioner.data.xmp import Packet, XmpError, is_filler
 
 # Each XMP property with its container, its dataset in IPTC's record 2, and its EXIF tags.
@@ -30,7 +31,14 @@ _PROPERTIES = (
     ("photoshop:Source", None, 115, ()),
     ("Iptc4xmpCore:Location", None, 92, ()),
 )
+_Iptc = dict[tuple[int, int], bytes | list[bytes]]
 _IPTC_CHARSET = (1, 90)
+_XMP = re.compile(rb"<x:xmpmeta[^\0]*?</x:xmpmeta>")
+_EXIF_STARTS = (
+    re.compile(rb"(?<=Exif\0\0)(II\*\0|MM\0\*)"),  # its preview's
+    re.compile(rb"\A(IIR[OS]|MMOR|IIU\0)|II\*\0|MM\0\*"),  # Olympus and Panasonic have their own
+)
+_MOST_SEARCHED, _HEAD = 200_000_000, 1_000_000  # bytes
 _FIRST_WINDOWS_TAG = 40091  # these are UTF-16, with semicolons between several values
 _TAKEOUT_NAME = 46  # characters before the copy's number and ".json"
 _TAKEOUT_COPY = re.compile(r"(.*?)(?:-edited)?(\(\d+\))?(\.[^.]*)")
@@ -38,24 +46,42 @@ _TAKEOUT_COPY = re.compile(r"(.*?)(?:-edited)?(\(\d+\))?(\.[^.]*)")
 
 def embedded_packet(picture: str | os.PathLike[str]) -> Packet:
     """The picture's XMP, with what only its IPTC or EXIF says. No pixel is decoded."""
-    packet = Packet()
+    packet, exif = Packet(), Image.Exif()
+    iptc: _Iptc = {}
+    comment = ""
     # A picture that cannot be opened says nothing; whoever wants its pixels names it.
-    with suppress(Exception), Path(picture).open("rb") as file:
-        image = open_picture(file)
-        with suppress(XmpError):
-            packet = Packet(image.info.get("xmp") or b"")
-        _add_older(packet, image)
+    with suppress(Exception), open_source(picture) as file:
+        try:
+            image = open_picture(file)
+        except (OSError, ValueError):
+            file.seek(0)
+            _search(file.read(_MOST_SEARCHED), packet, exif)
+        else:
+            comment = str(image.info.get("Description", "")).strip()
+            with suppress(XmpError):
+                packet = Packet(image.info.get("xmp") or b"")
+            with suppress(Exception):
+                iptc = IptcImagePlugin.getiptcinfo(cast(ImageFile.ImageFile, image)) or {}
+            with suppress(Exception):
+                # PNG's own getexif would decode the picture, to see what is after the pixels.
+                exif = Image.Image.getexif(image)
+        _add_older(packet, iptc, exif, comment)
     return packet
 
 
-def _add_older(packet: Packet, image: Image.Image) -> None:
-    iptc: dict[tuple[int, int], bytes | list[bytes]] = {}
-    exif = Image.Exif()
-    with suppress(Exception):
-        iptc = IptcImagePlugin.getiptcinfo(cast(ImageFile.ImageFile, image)) or {}
-    with suppress(Exception):
-        # PNG's own getexif would decode the picture, in case there is more after the pixels.
-        exif = Image.Image.getexif(image)
+def _search(content: bytes, packet: Packet, exif: Image.Exif) -> None:
+    """Each RAW format has a container of its own, but XMP and EXIF lie in it as they are."""
+    for found in _XMP.findall(content):
+        with suppress(XmpError):
+            packet.fill_from(Packet(found))
+    for header in filter(None, (x.search(content, 0, _HEAD) for x in _EXIF_STARTS)):
+        usual, tags = b"II*\0" if header[0].startswith(b"II") else b"MM\0*", Image.Exif()
+        with suppress(Exception):
+            tags.load(usual + content[header.end() :])
+            exif.update(tags)
+
+
+def _add_older(packet: Packet, iptc: _Iptc, exif: Image.Exif, comment: str) -> None:
     encoding = "utf-8" if iptc.get(_IPTC_CHARSET) == b"\x1b%G" else "cp1252"
     for name, container, dataset, tags in _PROPERTIES:
         found = iptc.get((2, dataset or -1)) or []
@@ -63,7 +89,7 @@ def _add_older(packet: Packet, image: Image.Image) -> None:
         values += (value for tag in tags if tag in exif for value in _exif_values(tag, exif[tag]))
         had = packet.values(name)
         if name == "dc:description":
-            values.append(str(image.info.get("Description", "")).strip())
+            values.append(comment)
             values = [value for value in values if not is_filler(value)]
             had = (packet.texts.description,)
         if not (values := list(filter(None, values))) or (any(had) and container != "Bag"):

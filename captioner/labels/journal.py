@@ -27,7 +27,8 @@ _HELD = f"""
     CREATE TABLE IF NOT EXISTS thumbnails (name TEXT PRIMARY KEY, jpeg BLOB);
     COMMIT;
 """
-_SHARED = f"PRAGMA synchronous = OFF; {_TABLES}"  # like a new sidecar, it waits for no disk
+# Like a new sidecar, it waits for no disk.
+_SHARED = f"PRAGMA synchronous = OFF; BEGIN IMMEDIATE; {_TABLES}"
 _PATIENCE = 2  # seconds: a review holds the lock only while it makes a change
 _decode = msgspec.json.Decoder(Label).decode
 
@@ -43,6 +44,7 @@ class Journal:
         self.path = path
         self.facts: dict[str, Any] = {}
         self._labels: dict[str, Label | None] = {}
+        self._replaced: dict[str, Label | None] = {}
         self._facts: dict[str, Any] = {}
         self._thumbnails: dict[str, bytes] = {}
         self._held: sqlite3.Connection | None = None
@@ -69,10 +71,14 @@ class Journal:
 
     def rows_of_0_3(self) -> Iterator[Any]:
         """Those of version 0.3's table, which goes at the next commit."""
-        return self._select("SELECT name, record, stamp, confidence, own_text FROM rows", "rows")
+        columns = "name, record, stamp, confidence, own_text, in_file"
+        return self._select(f"SELECT {columns} FROM rows", "rows")
 
-    def put(self, name: str, label: Label | None) -> None:
+    def put(self, name: str, label: Label | None, *, replacing: Label | None = None) -> None:
+        """A shared journal takes it only if it still has the label that this is `replacing`."""
         self._labels[name] = label
+        if not self._is_held:
+            self._replaced.setdefault(name, replacing)
 
     def note(self, **facts: object) -> None:
         changed = {name: value for name, value in facts.items() if self.facts.get(name) != value}
@@ -94,15 +100,22 @@ class Journal:
             ]
             db.executemany("DELETE FROM thumbnails WHERE name = ?", unused)
 
-    def commit(self) -> None:
+    def commit(self) -> dict[str, Label]:
+        """Returns the labels that another run has changed meanwhile, which stay as it left them."""
         if not (self._labels or self._facts or self._thumbnails):
-            return
-        labels = [(name.encode("utf-8", "surrogatepass"), x) for name, x in self._labels.items()]
+            return {}
         if not self._is_held:
             self.resume()
         with self._connection() as db:
             if not self._held:
                 db.executescript(_SHARED)
+            theirs = {
+                name: _decode(stored)
+                for name, expected in self._replaced.items()
+                for [stored] in db.execute("SELECT label FROM labels WHERE name = ?", [_key(name)])
+                if _decode(stored) not in (expected, self._labels[name])
+            }
+            labels = [(_key(name), x) for name, x in self._labels.items() if name not in theirs]
             facts = [(name, json.dumps(value)) for name, value in self._facts.items()]
             db.executemany("REPLACE INTO facts VALUES (?, ?)", facts)
             kept = ((name, msgspec.json.encode(label)) for name, label in labels if label)
@@ -111,8 +124,9 @@ class Journal:
             if self._held:
                 db.executemany("REPLACE INTO thumbnails VALUES (?, ?)", self._thumbnails.items())
                 db.execute("DROP TABLE IF EXISTS rows")
-        self._labels, self._facts, self._thumbnails = {}, {}, {}
+        self._labels, self._replaced, self._facts, self._thumbnails = {}, {}, {}, {}
         self._stamp = stamp(str(self.path))
+        return theirs
 
     def close(self) -> None:
         """A journal to which nothing was committed is removed."""
@@ -165,6 +179,10 @@ class Journal:
 
 class JournalError(CaptionerError):
     """No fault of one picture's, so it ends the run."""
+
+
+def _key(name: str) -> bytes:
+    return name.encode("utf-8", "surrogatepass")
 
 
 def journal_path(output: Path) -> Path:

@@ -27,7 +27,7 @@ from captioner.labels.label import (
     with_votes,
 )
 from captioner.labels.request import Request, SidecarKind
-from captioner.labels.view import BLANK, UnreadableText, View
+from captioner.labels.view import BLANK, EditedMeanwhile, UnreadableText, View
 from captioner.terminal import printable
 
 log = logging.getLogger(__name__)
@@ -39,10 +39,6 @@ _SAVE_ATTEMPTS = 10
 
 class PictureChanged(CaptionerError):
     """The caption may be of content that is no longer there."""
-
-
-class EditedMeanwhile(CaptionerError):
-    """The text that was to be changed is no longer the label's."""
 
 
 @contextmanager
@@ -154,20 +150,27 @@ class LabelSet:
         machine = settings.machine_caption(caption)
         is_sure = machine.confidence >= request.min_confidence
         before = {v: v.labels.get(self._names[v][picture], BLANK).own for v in self._views}
-        copies = self._read(picture)
-        for view, label in copies.items():
+
+        def captioned(view: View, label: Label) -> Label:
             if request.existing == "overwrite":
                 if is_sure and label.own == before[view]:  # what was typed during the run stays
                     label = with_own(label, "")
                 label = replace(label, is_redone=True)
-            copies[view] = replace(
+            return replace(
                 self._joining(with_machine(label, machine)),
                 stamp=now,
                 digest=digest,
                 affixes=settings.affixes,
                 is_keywords_only=request.keywords_only,
             )
-        self._show(picture, copies)
+
+        def show() -> None:
+            self._show(picture, {v: captioned(v, x) for v, x in self._read(picture).items()})
+
+        try:
+            show()
+        except EditedMeanwhile:  # as by a review, whose label the view now has
+            show()
         self._commit()
 
     def give_up(self, picture: str) -> None:
@@ -278,10 +281,10 @@ class LabelSet:
 
     def save(self, *, is_complete: bool = False) -> None:
         """Write the output. `is_complete` says that no picture is waiting for its caption."""
-        for view in self._views if is_complete else ():
-            for name, label in [item for item in view.labels.items() if item[1].is_redone]:
-                view.put(name, replace(label, is_redone=False))
         for _ in range(_SAVE_ATTEMPTS):
+            for view in self._views if is_complete else ():
+                for name, label in [item for item in view.labels.items() if item[1].is_redone]:
+                    view.put(name, replace(label, is_redone=False))
             self._take_edits()
             self._commit()
             if all([view.save(is_complete=is_complete) for view in self._views]):  # noqa: C419

@@ -13,7 +13,13 @@ def labels_of_0_3(journal: Journal, text_key: str) -> Iterator[tuple[str, Label]
     """A picture's size and time stand in for its digest, until it is next looked at."""
     settings = journal.facts["settings"]
     key, affixes = settings_key(settings), (settings["prefix"], settings["suffix"])
-    for name, encoded, stamp, confidence, own_text in journal.rows_of_0_3():
+    rows = list(journal.rows_of_0_3())
+    # The minimum confidence was not noted, but which captions the file left out was.
+    listed = (confidence for *_, confidence, _, is_listed in rows if is_listed)
+    lowest = min(listed, default=1.0) if journal.facts.get("digests") else 0
+    for name, encoded, stamp, confidence, own_text, _ in rows:
+        if is_withheld := own_text is None and confidence < lowest:
+            journal.note(listing=[lowest, False])
         record = json.loads(encoded)
         text = tidy(record.pop(text_key))
         del record["file_name"]
@@ -33,7 +39,7 @@ def labels_of_0_3(journal: Journal, text_key: str) -> Iterator[tuple[str, Label]
             machine=machine,
             history=(text,) if own_text else (),
             affixes=affixes,
-            shown=Shown(text),
+            shown=None if is_withheld else Shown(text),
             is_typed_here=bool(own_text),
             cells={k: value for k, value in record.items() if value != ""} or None,
         )

@@ -84,8 +84,6 @@ class OutputFile(View):
             self.settings[settings_key(stored)] = stored
             for name, label in labels_of_0_3(journal, formats.text_key(self._suffix)):
                 self.put(name, label)
-            if self._digest and not request.settings:
-                self._recover_min_confidence()
         self._has_news = False
         self._check_request()
         try:
@@ -94,17 +92,6 @@ class OutputFile(View):
             if request.existing != "overwrite":
                 raise
         remove_leftovers(str(path.resolve().parent))
-
-    def _recover_min_confidence(self) -> None:
-        """Version 0.3 did not note it, but its table shows which captions it left out."""
-        if (rows := self._read_rows()) is None:
-            return
-        made = {name: x.machine.confidence for name, x in self.labels.items() if x.machine}
-        lowest = min((value for name, value in made.items() if name in rows), default=1.0)
-        if left_out := [name for name, value in made.items() if value < lowest]:
-            self._journal.note(listing=[lowest, False])
-            for name in left_out:
-                self.put(name, replace(self.labels[name], shown=None))
 
     def _check_request(self) -> None:
         facts, existing, settings = (

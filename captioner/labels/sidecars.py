@@ -20,7 +20,7 @@ from captioner.labels.journal import Journal
 from captioner.labels.label import Label, Seen, Shown, joined, noticed, remembering, tidy
 from captioner.labels.request import Request, SidecarKind
 from captioner.labels.sidecar_folder import SidecarFolder, stem
-from captioner.labels.view import BLANK, SETTINGS_FACT, UnreadableText, View
+from captioner.labels.view import BLANK, SETTINGS_FACT, EditedMeanwhile, UnreadableText, View
 from captioner.output_checks import check_writable
 from captioner.terminal import printable
 
@@ -48,6 +48,7 @@ class Sidecars(View):
         self._folders: dict[str, SidecarFolder] = {}  # by every spelling of their leads
         self._journals: dict[str, Journal] = {}
         self._unsaved: set[str] = set()
+        self._overtaken: set[str] = set()  # names whose labels another run changed first
         self._writable: set[str] = set()
         self._respelt: dict[str, str] = {}
         self._last_read = "", ""  # a name, and its sidecar's stamp just before
@@ -122,9 +123,9 @@ class Sidecars(View):
 
     def _keep(self, name: str, label: Label) -> None:
         lead, base = split_lead(name)
-        self.labels[name] = label
         journal = self._journals[lead]
-        journal.put(base, label)
+        journal.put(base, label, replacing=self.labels.get(name))
+        self.labels[name] = label
         if label.machine and (stored := self.settings.get(label.machine.settings)):
             journal.note(**{SETTINGS_FACT + label.machine.settings: stored})
         self._unsaved.add(lead)
@@ -142,11 +143,11 @@ class Sidecars(View):
         path = self.where(name)
         before = self._last_read[1] if self._last_read[0] == name else stamp(path)
         content = self._content(name, label, shown)
+        if content is None and label.is_approved and label.own != self.labels.get(name, BLANK).own:
+            self._record(name, label)  # the file does not show it
         if content is not None:
             self.check(name)
-            # First the journal, or after a kill the new text would pass for a person's.
-            self._keep(name, replace(label, file_stamp=""))
-            self.commit()
+            self._record(name, label)  # first, or after a kill the text would pass for a person's
             _replace(Path(path), content, before)
             before = stamp(path)
             self._last_read = name, before
@@ -154,11 +155,25 @@ class Sidecars(View):
         if label != self.labels.get(name):
             self._keep(name, label)
 
+    def _record(self, name: str, label: Label) -> None:
+        self._overtaken.discard(name)
+        self._keep(name, replace(label, file_stamp=""))
+        self.commit()
+        if name in self._overtaken:
+            raise EditedMeanwhile("Another run changed its caption meanwhile.")
+
     def commit(self) -> None:
         while self._unsaved:
             lead = self._unsaved.pop()
             if os.access(lead or os.curdir, os.W_OK):  # a read-only archive can still be read
-                self._journals[lead].commit()
+                for base, theirs in self._journals[lead].commit().items():
+                    self.labels[lead + base] = theirs
+                    self._overtaken.add(lead + base)
+
+    def save(self, *, is_complete: bool) -> bool:
+        self.commit()
+        overtaken, self._overtaken = self._overtaken, set()
+        return not overtaken
 
     def close(self) -> None:
         """No journal is left open."""

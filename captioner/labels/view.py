@@ -19,6 +19,10 @@ class UnreadableText(CaptionerError):
     """A person's text that is there, but can be neither shown elsewhere nor added to."""
 
 
+class EditedMeanwhile(CaptionerError):
+    """The text that was to be changed is no longer the label's."""
+
+
 class View(ABC):
     """A place that shows labels. It keeps its own copy of each, under a name of its choice.
 
@@ -87,7 +91,6 @@ class View(ABC):
         """The names whose text was edited since the last look, where that is one look for all."""
         return []
 
+    @abstractmethod
     def save(self, *, is_complete: bool) -> bool:
         """False if an edit came in between, so that it must be taken in first."""
-        self.commit()
-        return True

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from captioner.labels.label_set import EditedMeanwhile, open_labels
+from captioner.labels.label_set import open_labels
 from captioner.labels.ownership import machine_labelled
+from captioner.labels.view import EditedMeanwhile
 from tests.labels.people import flags, rows, shown, write
 from tests.outputs import fake_captioner
 from tests.outputs.fake_captioner import paint

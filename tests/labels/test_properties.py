@@ -100,7 +100,7 @@ class Labelling(RuleBasedStateMachine):
         def commit_or_stop(journal):
             if (call := next(calls)) == commits or (is_kill and call > commits):
                 raise KeyboardInterrupt
-            commit(journal)
+            return commit(journal)
 
         with patch.object(Journal, "commit", commit_or_stop), suppress(KeyboardInterrupt):
             self.run(named, "skip")

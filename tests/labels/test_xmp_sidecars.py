@@ -9,6 +9,8 @@ import pytest
 from PIL import Image
 
 from captioner.data.xmp import Texts, open_sidecar, read_sidecar, with_texts
+from captioner.labels.label_set import open_labels
+from tests.data.test_pictures import dng, saved
 from tests.labels.people import shown
 from tests.outputs import fake_captioner
 from tests.outputs.fake_captioner import paint
@@ -121,6 +123,44 @@ def test_a_photos_own_edits_are_not_made_again_by_its_sidecar(caption):
     caption(".", "--sidecar", "xmp")
     assert open_sidecar("a.jpg.xmp").text("xmp:Rating") == "5"
     assert b"history_end" not in Path("a.jpg.xmp").read_bytes()
+
+
+TAGS = {315: "Jo", 33432: "R", 700: STARS}
+
+
+def tiff_tags(magic):
+    exif = Image.Exif()
+    exif.endian = "<"
+    exif.update(TAGS)
+    return magic + exif.tobytes()[10:]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.nef", saved(Image.new("RGB", (8, 8)), "TIFF", tiffinfo=TAGS)),
+        ("a.dng", tiff_tags(b"II*\0")),
+        ("a.rw2", tiff_tags(b"IIU\0")),
+        ("a.orf", tiff_tags(b"IIRO")),
+        ("a.cr3", b"\0\0\0\x10ftypcrx \0\0\0\1\0\0\2\0CMT1" + tiff_tags(b"II*\0")),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_lone_raw_files_stars_and_credits_seed_its_sidecar(tmp_path, name, content):
+    (picture := tmp_path / name).write_bytes(content)
+    with open_labels([str(picture)], sidecar="xmp") as labels:
+        labels.set_text(str(picture), "Mine")
+    sidecar = open_sidecar(f"{picture}.xmp")
+    names = ("dc:description", "xmp:Rating", "dc:creator", "dc:rights")
+    assert list(map(sidecar.text, names)) == ["Mine", "5", "Jo", "R"]
+
+
+def test_a_lone_raw_file_is_captioned_into_a_seeded_sidecar(caption):
+    pytest.importorskip("rawpy")
+    Path("a.dng").write_bytes(dng(b"") + STARS)
+    assert caption(".", "--sidecar", "xmp-adobe").seen == ["a.dng"]
+    assert read_sidecar("a.xmp").description.endswith(" thing.")
+    assert open_sidecar("a.xmp").text("xmp:Rating") == "5"
 
 
 EMBEDDED = {

@@ -2,8 +2,6 @@
 
 import os
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -15,9 +13,9 @@ from captioner.labels.table_formats import TableWriter
 from captioner.outputs import gallery
 from captioner.review.listing import Filter
 from captioner.review.replacing import Replacement
-from tests.labels.people import TABLES, flags, rows, save, shown, write
+from tests.labels.people import TABLES, flags, rows, shown, write
 from tests.labels.test_stored_by_0_3 import STORED
-from tests.outputs.fake_captioner import paint, read
+from tests.outputs.fake_captioner import FakeCaptioner, paint, read
 
 PICTURES = A, B, C = ["a.png", "b.png", "c.png"]
 RED, GREEN, BLUE = "A red thing.", "A green thing.", "A blue thing."
@@ -76,17 +74,35 @@ def test_approving_leaves_a_text_sidecar_as_it_is(caption, session, style):
     assert read("a.txt") == before.replace("square", "barn")
 
 
-def test_what_a_table_of_version_0_3_left_out_stays_out(session):
-    shutil.copytree(STORED, ".", dirs_exist_ok=True)
-    for picture in Path("photos").iterdir():
+@pytest.mark.parametrize("out", ["table.csv", "gallery.html"])
+def test_what_version_0_3_left_out_stays_out(session, out):
+    shutil.copytree(STORED.with_name("withheld-0.3.0"), ".", dirs_exist_ok=True)
+    for picture in PICTURES:
         os.utime(picture, (1700000000, 1700000000))
-    with closing(sqlite3.connect(".table.csv.journal")) as journal, journal:
-        journal.execute("UPDATE rows SET confidence = 0.4 WHERE name = 'photos/a.png'")
-    save("table.csv", rows("table.csv")[:2])
-    review = session(output="table.csv")
-    review.set_text(4, "Mine", ["sks, my lawn"])
-    assert list(shown("table.csv").items())[1:] == [("photos/b.png", "Mine")]
-    assert review.listing.row(5)["isWithheld"]
+    review = session(output=out)
+    review.set_text(0, "Mine", [RED])
+    assert shown(out) == {A: "Mine", B: GREEN}
+    assert review.listing.row(2)["isWithheld"]
+    review.approve({2: [BLUE]})
+    assert shown(out)[C] == BLUE
+
+
+@pytest.mark.parametrize("kind", ["txt", "xmp"])
+@pytest.mark.parametrize("existing", ["renew", "overwrite"])
+def test_what_is_approved_during_a_run_stays(caption, session, kind, existing):
+    def approve(picture):
+        if picture.name == B:  # the run has done one of these, and has yet to reach the other
+            assert review.approve({0: ["A red object."], 2: [BLUE]}).changed == [0, 2]
+
+    caption(".", "--sidecar", kind)
+    review = session(sidecar=kind)
+    FakeCaptioner.before_each = approve
+    caption(".", "--sidecar", kind, "--existing", existing, "--model", "other")
+    assert shown(kind) == {A: "A red object.", B: "A green object.", C: BLUE}
+    assert machine_labelled(Path(), PICTURES) == {B}
+    FakeCaptioner.before_each = None
+    caption(".", "--sidecar", kind, "--existing", "overwrite", "--model", "other")
+    assert machine_labelled(Path(), PICTURES) == {A, B, C}
 
 
 def test_keywords_that_a_person_took_out_of_a_sidecar_do_not_come_back(caption, session):

@@ -155,7 +155,7 @@ def _read_shards(folder: Path, shards: list[str], reading: ReadOptions) -> list[
     splits = {name: split_in(posixpath.basename(name)) or split_in(name) for name in shards}
     has_splits = "train" in splits.values()
     entries = []
-    for name in progress(shards, label="ReadOptions", unit="shards"):
+    for name in progress(shards, label="Reading", unit="shards"):
         read = read_archive if name.lower().endswith(".tar") else read_file
         for entry in read(folder / name, reading):
             file_name = f"{name}/{entry.file_name}" if entry.picture else entry.file_name
