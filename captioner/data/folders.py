@@ -81,12 +81,7 @@ def scan_pictures(paths: Iterable[AnyPath], exclude: str | Iterable[str] = ()) -
     for path in named:
         if len(named) > 1 and _suffix(path.rstrip("/" + os.sep)) in _LIBRARIES:
             continue  # `*` brought it along
-        for file in walker.files(path, scan.problems):
-            suffix = _suffix(file)
-            if suffix in _UNSUPPORTED:
-                scan.unsupported[suffix] += 1
-            elif suffix in PICTURE_SUFFIXES or (file == path and suffix not in _COMPANIONS):
-                scan.pictures.append(file)
+        scan.pictures.extend(walker.files(path, scan.problems))
     _keep_photos(scan)
     if not scan.pictures:
         where = f" in {named[0]}" if len(named) == 1 else ""
@@ -152,16 +147,20 @@ def _missing_extra(suffix: str) -> Extra | None:
 
 
 def _keep_photos(scan: Scan) -> None:
-    """Take out masks, the RAW twins of JPEGs, and what needs an extra that is not here."""
+    """Take out masks, the RAW twins of JPEGs, and the formats that cannot be read here."""
     suffixes = list(map(_suffix, scan.pictures))
-    lacking = set(filter(_missing_extra, set(suffixes)))
-    has_masks = any(path[-9:].lower().endswith(("label.png", "mask.png")) for path in scan.pictures)
+    lacking = {
+        suffix for suffix in set(suffixes) if suffix in _UNSUPPORTED or _missing_extra(suffix)
+    }
+    has_masks = ".png" in suffixes and any(
+        path[-9:].lower().endswith(("label.png", "mask.png")) for path in scan.pictures
+    )
     if not (lacking or has_masks or RAW_SUFFIXES.intersection(suffixes)):
         return
     pictures = list(zip(scan.pictures, suffixes, strict=True))
     stems = [path.removesuffix(path[-len(suffix) :]).lower() for path, suffix in pictures]
     developed = {stem for stem, x in zip(stems, pictures, strict=True) if x[1] in _DEVELOPED}
-    known = set(stems)
+    known = {stem for stem, x in zip(stems, suffixes, strict=True) if x not in _UNSUPPORTED}
     scan.pictures.clear()
     masks = []
     for (path, suffix), stem in zip(pictures, stems, strict=True):
@@ -207,7 +206,9 @@ class _Walker:
             folder, name = os.path.split(path)
             key = self._real(folder), name
             is_listed = key[0] in self._listed and _suffix(name) in _FOUND_IN_FOLDERS
-            is_unwanted = name.startswith("._") or self._is_excluded(path)
+            is_unwanted = (
+                name.startswith("._") or _suffix(name) in _COMPANIONS or self._is_excluded(path)
+            )
             if not (is_listed or is_unwanted or key in self._named):
                 self._named.add(key)
                 yield path
@@ -233,27 +234,21 @@ class _Walker:
 
     def _entries(self, folder: str, real: str, links: deque[str]) -> list[str]:
         """Last first. A folder's path ends in a separator."""
-        found, linked = [], []
+        found: list[str] = []
+        linked: list[str] = []
         lead = folder.removeprefix(os.curdir + os.sep)
         with os.scandir(folder) as entries:
             for entry in entries:
-                if is_passed_over(entry.name):
-                    continue
-                path = lead + entry.name
-                if self._is_excluded(path):
-                    continue
-                if entry.is_dir(follow_symlinks=False):
-                    found.append(path + os.sep)
-                elif entry.is_symlink() and os.path.isdir(path):
-                    linked.append(path)
-                elif (real, entry.name) not in self._named and _may_be_read(entry):
-                    found.append(path)
+                name, is_link = entry.name, entry.is_symlink()
+                path = lead + name
+                if os.path.isdir(path) if is_link else entry.is_dir():
+                    if not (is_passed_over(name) or self._is_excluded(path)):
+                        (linked if is_link else found).append(path + os.sep * (not is_link))
+                elif _suffix(name) in _FOUND_IN_FOLDERS and name[0] != ".":
+                    # A pipe would block. A broken link passes, so that its reader names it.
+                    is_file = os.path.isfile(path) if is_link else entry.is_file()
+                    is_wanted = (real, name) not in self._named and not self._is_excluded(path)
+                    if is_wanted and (is_file or not os.path.exists(path)):
+                        found.append(path)
         links += sorted(linked)
         return sorted(found, reverse=True)
-
-
-def _may_be_read(entry: os.DirEntry[str]) -> bool:
-    """Not a pipe, which would block. A broken link passes, so that its reader names it."""
-    if entry.is_symlink():
-        return os.path.isfile(entry) or not os.path.exists(entry)
-    return entry.is_file()

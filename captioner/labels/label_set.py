@@ -3,7 +3,7 @@
 import errno
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,25 +15,21 @@ from captioner.labels.following import Contents, content_digest, follow, stamp
 from captioner.labels.journal import JournalError
 from captioner.labels.label import (
     Label,
-    MachineCaption,
     Seen,
     Shown,
     counting_copy,
     merged,
     noticed,
-    tidy,
     with_machine,
-    with_own,
-    with_votes,
 )
+from captioner.labels.policy import Copies, Policy
 from captioner.labels.request import Request, SidecarKind
 from captioner.labels.view import BLANK, EditedMeanwhile, UnreadableText, View
 from captioner.terminal import printable
 
 log = logging.getLogger(__name__)
 
-Copies = dict[View, Label]  # of one picture's label
-Was = str | Collection[str] | None  # the text that a person had before them, or several
+Was = Collection[str] | None  # the texts that a person had before them
 _SAVE_ATTEMPTS = 10
 
 
@@ -49,8 +45,12 @@ def open_labels(
     sidecar: SidecarKind | None = None,
     request: Request | None = None,
     on_failure: Callable[[str], object] = log.error,
+    catch_up: bool = True,
 ) -> Iterator["LabelSet"]:
-    """Takes in what people did since the last run. Call `save` to have the output written."""
+    """Call `save` to have the output written.
+
+    Without `catch_up`, the labels are the journals' and may only be looked at, until it is called.
+    """
     request = request or Request()
     with ExitStack() as stack:
         views: list[View] = []
@@ -62,10 +62,10 @@ def open_labels(
             if sidecar:
                 from captioner.labels.sidecars import open_sidecars
 
-                views.append(
-                    stack.enter_context(closing(open_sidecars(sidecar, pictures, request)))
-                )
+                views.append(open_sidecars(sidecar, pictures, request))
             labels = LabelSet(views, pictures, request, on_failure)
+        if catch_up:
+            labels.catch_up()
         yield labels
 
 
@@ -81,11 +81,10 @@ class LabelSet:
     ) -> None:
         self._views, self._request, self._on_failure = views, request, on_failure
         self._pictures = pictures
-        self._stamps = dict(zip(pictures, map(stamp, pictures), strict=True)) if views else {}
+        self._stamps: dict[str, str] = {}
         self._names = {
             view: dict(zip(pictures, map(view.name, pictures), strict=True)) for view in views
         }
-        self._comparisons: dict[tuple[str, bool], bool] = {}
         self._faults: dict[str, set[View]] = {}
         self._is_editing = False
         self.problems: dict[str, str] = {}  # for pictures that some view cannot show, why
@@ -95,11 +94,20 @@ class LabelSet:
         known = {key: stored for view in views for key, stored in view.settings.items()}
         if request.settings:
             known[request.settings.key] = request.settings.stored
-        self._settings = known
+        self._settings, self._policy = known, Policy(request, known)
         for view in views:
             view.settings = known
-            self._follow(view)
-        self._plan()
+
+    def catch_up(self) -> None:
+        """Take in what people did since the last run, and find what is `wanted`."""
+        if not self._views:
+            self.wanted = list(self._pictures)
+            return
+        with no_garbage_collection():
+            self._stamps = dict(zip(self._pictures, map(stamp, self._pictures), strict=True))
+            for view in self._views:
+                self._follow(view)
+            self._plan()
 
     @property
     def failed(self) -> Iterable[str]:
@@ -110,7 +118,7 @@ class LabelSet:
         if len(self._settings) < 2:
             return 0
         labels = (x for x in map(self.get, self._pictures) if x.machine and x.shown and not x.own)
-        return sum(not self._is_current(label.machine) for label in labels)
+        return sum(not self._policy.is_current(label.machine) for label in labels)
 
     def get(self, picture: str) -> Label:
         """As it was at the last look at the files. Of two texts by a person, it has the first."""
@@ -141,31 +149,21 @@ class LabelSet:
         """A new caption by the machine. It is in the journals and the sidecars on return."""
         if not self._views:
             return
-        request, settings = self._request, self._request.settings
+        settings = self._request.settings
         assert settings is not None
         digest = self._contents.get(picture) or content_digest(picture)
         if (now := stamp(picture)) != self._stamps[picture]:
             self._stamps[picture], self._contents = now, Contents()
             raise PictureChanged("it changed while it was being captioned")
         machine = settings.machine_caption(caption)
-        is_sure = machine.confidence >= request.min_confidence
         before = {v: v.labels.get(self._names[v][picture], BLANK).own for v in self._views}
 
-        def captioned(view: View, label: Label) -> Label:
-            if request.existing == "overwrite":
-                if is_sure and label.own == before[view]:  # what was typed during the run stays
-                    label = with_own(label, "")
-                label = replace(label, is_redone=True)
-            return replace(
-                self._joining(with_machine(label, machine)),
-                stamp=now,
-                digest=digest,
-                affixes=settings.affixes,
-                is_keywords_only=request.keywords_only,
-            )
-
         def show() -> None:
-            self._show(picture, {v: captioned(v, x) for v, x in self._read(picture).items()})
+            copies = self._read(picture)
+            for view, label in copies.items():
+                label = self._policy.captioned(label, machine, before[view])
+                copies[view] = replace(label, stamp=now, digest=digest)
+            self._show(picture, copies)
 
         try:
             show()
@@ -179,61 +177,13 @@ class LabelSet:
             copies = self._read(picture)
             self._show(picture, {v: with_machine(x, None) for v, x in copies.items() if x.is_stale})
 
-    def set_text(self, picture: str, text: str, *, was: Was = None) -> list[Label]:
-        """A person's text; an empty one hands the picture back to the machine.
-
-        This and the other edits are in every view's file on return, and return the copies as
-        they were, for `restore`. If the files have another text than `was`, EditedMeanwhile is
-        raised.
-        """
-        return self.edit(picture, lambda copies: [_reworded(x, tidy(text)) for x in copies], was)
-
-    def approve(self, picture: str, *, was: Was = None) -> list[Label]:
-        """The text and the keywords that count become a person's."""
-
-        def approved(copies: list[Label]) -> list[Label]:
-            shown = self.showing(counting_copy(copies))
-            if not shown.text:
-                raise CaptionerError("It has no caption to approve.")
-            return [with_votes(_reworded(x, shown.text), shown.keywords, ()) for x in copies]
-
-        return self.edit(picture, approved, was)
-
-    def set_keywords(self, picture: str, keywords: Sequence[str]) -> list[Label]:
-        """Only the difference from `get` is applied, so those changed meanwhile stay so."""
-        before = self.showing(self.get(picture)).keywords
-        added = [word for word in keywords if word not in before]
-        removed = [word for word in before if word not in keywords]
-        return self.edit(
-            picture,
-            lambda copies: [replace(with_votes(x, added, removed), is_tagged=True) for x in copies],
-        )
-
-    def restore(
-        self, picture: str, earlier: Sequence[Label], *, was: Sequence[Label]
-    ) -> list[Label]:
-        """Undo an edit. `was` is what `copies` gave after it."""
-
-        def undone(copies: list[Label]) -> list[Label]:
-            if [(x.own, dict(x.votes)) for x in copies] != [(x.own, dict(x.votes)) for x in was]:
-                raise EditedMeanwhile("It was changed again meanwhile.")
-            return [
-                replace(
-                    with_own(now, then.own),
-                    join=then.join,
-                    votes=then.votes,
-                    is_typed_here=then.is_typed_here,
-                    is_tagged=then.is_tagged,
-                )
-                for now, then in zip(copies, earlier, strict=True)
-            ]
-
-        return self.edit(picture, undone)
-
     def edit(
         self, picture: str, change: Callable[[list[Label]], list[Label]], was: Was = None
     ) -> list[Label]:
-        """Change the copies as the files now have them: all, or none if a view has a fault."""
+        """Change the copies as the files now have them: all, or none if a view has a fault.
+
+        Returns them as they were. If they have another text than `was`, raises EditedMeanwhile.
+        """
         with self.editing():
             copies = self._read_again(picture)
             if problem := self.problems.get(picture):
@@ -333,9 +283,6 @@ class LabelSet:
                     self._show(picture, self._read(picture))
 
     def _plan(self) -> None:
-        if not self._views:
-            self.wanted = list(self._pictures)
-            return
         unsettled = self._unsettled()
         for picture in with_bar(unsettled, "Checking"):
             with self._fault_of(picture, None):
@@ -359,7 +306,7 @@ class LabelSet:
             return self._pictures
         found: set[str] = set()
         for view, names in self._names.items():
-            labels, wants_keywords = view.labels, self._wants_keywords(view)
+            labels, wants_keywords = view.labels, self._policy.wants_keywords(view)
             for picture, name in names.items():
                 label = labels.get(name, BLANK)
                 has_all = not label.is_stale if label.machine else label.own and not wants_keywords
@@ -380,32 +327,10 @@ class LabelSet:
         return [picture for picture in self._pictures if picture in found]
 
     def _plan_one(self, picture: str) -> None:
-        request, copies = self._request, self._read(picture)
-        if request.settings and request.existing == "renew":
-            for view, label in copies.items():
-                is_good = not label.is_stale and self._is_current(label.machine, with_affixes=False)
-                label = request.settings.restyled(label, with_caption=is_good)
-                copies[view] = replace(label, is_keywords_only=request.keywords_only)
-        usable = [label for label in copies.values() if self._is_usable(label)]
-        wanting = []
-        for view, label in copies.items():
-            if usable and not self._is_usable(label) and request.existing != "overwrite":
-                label = replace(
-                    with_machine(label, usable[0].machine),
-                    digest=usable[0].digest,
-                    affixes=usable[0].affixes,
-                    is_keywords_only=request.keywords_only,
-                )
-            if self._is_usable(label):
-                label = self._joining(label)
-            elif self._needs_caption(view, label):
-                wanting.append(view)
-            elif label.is_stale:
-                label = with_machine(label, None)
-            copies[view] = label
-        for view in list(wanting):
+        copies, wanting = self._policy.planned(self._read(picture))
+        for view, label in wanting.items():
             # What it shows stays until there is something to put in its place.
-            label, name = copies.pop(view), self._names[view][picture]
+            name = self._names[view][picture]
             if label.shown or name in view.labels or label.history:
                 view.put(name, label)
             with self._fault_of(picture, view):
@@ -413,40 +338,6 @@ class LabelSet:
         self._show(picture, copies)
         if set(wanting) - self._faults.get(picture, set()):
             self.wanted.append(picture)
-
-    def _is_usable(self, label: Label) -> bool:
-        """Whether the label's machine caption will do for this run."""
-        if label.machine is None or label.is_stale:
-            return False
-        if self._request.existing == "overwrite":
-            return label.is_redone and self._is_current(label.machine)
-        is_kept = self._request.existing in ("skip", "keep") and label.shown and label.shown.text
-        return bool(is_kept) or self._is_current(label.machine)
-
-    def _needs_caption(self, view: View, label: Label) -> bool:
-        if not label.own or label.join or self._wants_keywords(view):
-            return True
-        return self._request.existing in ("append", "prepend", "overwrite")
-
-    def _wants_keywords(self, view: View) -> bool:
-        settings = self._request.settings
-        return bool(settings and settings.options.keywords) and view.wants_keywords()
-
-    def _is_current(self, machine: MachineCaption | None, *, with_affixes: bool = True) -> bool:
-        settings = self._request.settings
-        if not (machine and settings):
-            return bool(machine)
-        if (key := (machine.settings, with_affixes)) not in self._comparisons:
-            stored = self._settings.get(machine.settings)
-            is_same = stored and not settings.changes_from(stored, with_affixes=with_affixes)
-            self._comparisons[key] = bool(is_same)
-        return self._comparisons[key]
-
-    def _joining(self, label: Label) -> Label:
-        existing = self._request.existing
-        if label.own and (existing == "append" or existing == "prepend"):
-            return replace(label, join=existing)
-        return label
 
     def _read(self, picture: str) -> Copies:
         """The label in each view that can show it, with all that a person has done in any."""
@@ -504,15 +395,9 @@ def ends_the_run(error: Exception) -> bool:
 
 def _expect(copies: Sequence[Label], was: Was) -> None:
     if was is not None:
-        known = [was] if isinstance(was, str) else was
         for label in (counting_copy(copies), *(label for label in copies if label.own)):
-            if (text := label.counting().text) not in known:
+            if (text := label.counting().text) not in was:
                 raise EditedMeanwhile(f"Its text was changed meanwhile, to {text!r}.")
-
-
-def _reworded(label: Label, text: str) -> Label:
-    """A sidecar that a person typed stays theirs as a whole."""
-    return with_own(label, text, is_typed_here=label.is_typed_here)
 
 
 def with_bar(pictures: Sequence[str], label: str) -> Iterable[str]:

@@ -1,40 +1,25 @@
 """The file of `-o`, a table or a gallery. It is written whole, from its journal."""
 
-import hashlib
 import logging
-import posixpath
 import shutil
 from abc import abstractmethod
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import asdict
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from captioner.data.encoders import file_sha256
-from captioner.data.picture_ids import coco_id
 from captioner.errors import CaptionerError
 from captioner.files import atomic_path, remove_leftovers
 from captioner.labels import table_formats as formats
 from captioner.labels.journal import Journal, journal_path
-from captioner.labels.label import Label, Seen, Shown, remembering, tidy
+from captioner.labels.label import Label, Seen, Shown, remembering
 from captioner.labels.migration import labels_of_0_3
 from captioner.labels.request import Request, settings_key
 from captioner.labels.view import BLANK, SETTINGS_FACT, View
-from captioner.outputs.gallery import (
-    Tile,
-    check_gallery,
-    gallery_pages,
-    page_number,
-    thumbnail,
-    write_gallery,
-)
 from captioner.outputs.relative_names import RelativeNames
-from captioner.outputs.results import Record, caption_record
-from captioner.runtime.options import cpu_cores
 from captioner.scoring.wording import counted
 
 log = logging.getLogger(__name__)
@@ -45,6 +30,9 @@ Listed = dict[str, Shown]  # by name, in the file's order
 
 @contextmanager
 def open_output(path: Path, request: Request) -> Iterator["OutputFile"]:
+    from captioner.labels.gallery import Gallery
+    from captioner.labels.table import Table
+
     kind = Gallery if path.suffix.lower() == ".html" else Table
     with (
         closing(Journal(journal_path(path), is_held=True)) as journal,
@@ -94,11 +82,8 @@ class OutputFile(View):
         remove_leftovers(str(path.resolve().parent))
 
     def _check_request(self) -> None:
-        facts, existing, settings = (
-            self._journal.facts,
-            self.request.existing,
-            self.request.settings,
-        )
+        facts = self._journal.facts
+        existing, settings = self.request.existing, self.request.settings
         if self._digest and not facts and existing == "skip" and settings:
             self._read_rows()  # no use in offering to adopt what cannot be read
             raise CaptionerError(
@@ -149,9 +134,6 @@ class OutputFile(View):
             return None
         return Seen(label.shown.text, label.shown.keywords, cells=label.cells)
 
-    def check(self, name: str) -> None:
-        """The file was checked as a whole."""
-
     def put(self, name: str, label: Label) -> None:
         if (old := self.labels.get(name, BLANK)) != label:
             self._has_news |= label.is_redone > old.is_redone or any(
@@ -178,9 +160,6 @@ class OutputFile(View):
     def _note_settings(self) -> None:
         if self.request.settings:
             self._journal.note(settings=self.request.settings.stored)
-
-    def close(self) -> None:
-        """The journal is closed by whoever opened it."""
 
     def changed_pictures(self) -> list[str]:
         if (digest := self._digest_now()) != self._digest:
@@ -314,184 +293,3 @@ def _agrees(seen: Seen, label: Label) -> bool:
     if shown is None or seen.text != shown.text or seen.cells != label.cells:
         return False
     return seen.keywords in (None, shown.keywords)
-
-
-class Table(OutputFile):
-    """Between edits it keeps its lines, so that one edit costs little more than a file's copy."""
-
-    _writer: formats.TableWriter
-    _lines: dict[str, str]
-    _ids: dict[str, object]
-    _has_keywords: bool
-
-    def _read_rows(self) -> dict[str, Seen]:
-        rows: dict[str, Seen] = {}
-        try:
-            style, records = formats.read_table(self._path, self._suffix)
-            for record in records:
-                name = posixpath.normpath(record.pop("file_name"))
-                if posixpath.isabs(name) or Path(name).drive:
-                    name = self._names.of(name)
-                seen = self._seen(name, record)
-                if rows.setdefault(name, seen) != seen:
-                    raise CaptionerError(f"{self._path}: it has different rows for {name}")
-        except CaptionerError as error:
-            raise CaptionerError(
-                f"{str(error).rstrip('.')}. It is left as it is: mend it, or name another file."
-            ) from error
-        if style.headings:
-            self._journal.note(style=asdict(style))
-        return rows
-
-    def _seen(self, name: str, record: Record) -> Seen:
-        text = tidy(record.pop(formats.text_key(self._suffix)))
-        keywords = record.pop("keywords", None)
-        is_ours = self.labels.get(name, BLANK).machine_texts
-        cells = {
-            key: value
-            for key, value in record.items()
-            if value != "" and not (is_ours and formats.MACHINE_KEY.fullmatch(key))
-        }
-        if self._suffix == ".json" and cells.get("image_id") in (coco_id(name), _derived_id(name)):
-            cells.pop("image_id", None)
-        return Seen(text, None if keywords is None else tuple(keywords), cells=cells or None)
-
-    def _write_rows(
-        self, partial: Path, listed: Listed, before: Listed | None, changed: Collection[str]
-    ) -> None:
-        if before is None or not self._update_lines({x: listed[x] for x in changed if x in listed}):
-            facts = self._journal.facts
-            self._has_keywords = any(shown.keywords for shown in listed.values())
-            self._has_keywords |= bool(facts.get("settings", {}).get("keywords"))
-            self._ids = {}
-            self._give_ids(listed)
-            style = formats.TableStyle(**facts.get("style") or {})
-            self._writer = formats.TableWriter(self._suffix, self._records(listed), style)
-            lines = map(self._writer.line, self._records(listed))
-            if self.request.settings:  # no edit follows
-                self._writer.write(partial, lines)
-                return
-            self._lines = dict(zip(listed, lines, strict=True))
-        self._writer.write(partial, map(self._lines.__getitem__, listed))
-
-    def _update_lines(self, changed: Listed) -> bool:
-        """False if the other rows have to change too."""
-        self._give_ids(changed)
-        for (name, shown), record in zip(changed.items(), self._records(changed), strict=True):
-            lacks_keywords = shown.keywords and not self._has_keywords
-            if lacks_keywords or not self._writer.has_columns_for(record):
-                return False
-            self._lines[name] = self._writer.line(record)
-        return True
-
-    def _records(self, listed: Listed) -> Iterator[Record]:
-        text_key = formats.text_key(self._suffix)
-        for name, shown in listed.items():
-            label = self.labels[name]
-            record: Record = {"image_id": self._ids[name]} if self._ids else {}
-            record["file_name"] = name
-            keywords = shown.keywords if self._has_keywords else None
-            caption = label.machine.as_caption() if label.machine else None
-            record |= caption_record(text_key, shown.text, keywords, caption)
-            if label.cells:
-                record |= {key: value for key, value in label.cells.items() if key not in record}
-            yield record
-
-    def _give_ids(self, listed: Listed) -> None:
-        """Each is unique. Those that a person gave come first, then the rows already there."""
-        ids, labels = self._ids, self.labels
-        new = [name for name in listed if name not in ids] if self._suffix == ".json" else []
-        taken = set(map(str, ids.values() if new else ()))
-        for name in sorted(new, key=lambda x: (not labels[x].cells, not labels[x].shown)):
-            given = (labels[name].cells or {}).get("image_id")
-            image_id = coco_id(name) if given is None else given
-            if image_id is None or str(image_id) in taken:
-                image_id = _derived_id(name)
-                while str(image_id) in taken:
-                    image_id += 1
-            ids[name] = image_id
-            taken.add(str(image_id))
-
-
-def _derived_id(name: str) -> int:
-    """Far above COCO's own, exact in JavaScript, and the same on every run."""
-    return 2**52 + int(hashlib.sha256(name.encode()).hexdigest()[:12], 16)
-
-
-class Gallery(OutputFile):
-    """Thumbnails are made beside the captioning, and kept in the journal by their content."""
-
-    def __init__(self, path: Path, journal: Journal, request: Request) -> None:
-        check_gallery(path, may_replace=True)
-        super().__init__(path, journal, request)
-        self._pool = ThreadPoolExecutor(cpu_cores())
-        self._making: deque[tuple[str, Future[bytes | None]]] = deque()
-
-    def show(self, name: str, label: Label) -> None:
-        if label.digest and label.digest != self.labels.get(name, BLANK).digest:
-            self._make_thumbnail(name, label.digest)
-        super().show(name, label)
-
-    def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
-
-    def _make_thumbnail(self, name: str, digest: str) -> None:
-        self._making.append((digest, self._pool.submit(thumbnail, Path(self.picture(name)))))
-        self._collect(leaving=4 * cpu_cores())
-
-    def _collect(self, leaving: int) -> None:
-        while len(self._making) > leaving:
-            digest, making = self._making.popleft()
-            if jpeg := making.result():
-                self._journal.put_thumbnail(digest, jpeg)
-
-    def _is_whole(self) -> bool:
-        count = sum(label.shown is not None for label in self.labels.values())
-        return super()._is_whole() and all(x.exists() for x in gallery_pages(self._path, count))
-
-    def _read_rows(self) -> None:
-        if self._digest not in (self._journal.facts.get("digests") or []):
-            raise CaptionerError(
-                f"{self._path} is not as captioner left it, and a page cannot be read back. "
-                "Move it away, or name another file."
-            )
-
-    def _write_rows(
-        self, partial: Path, listed: Listed, before: Listed | None, changed: Collection[str]
-    ) -> None:
-        pages = None
-        if before is not None and before.keys() == listed.keys():
-            edited = set(changed)
-            pages = {1, *(page_number(at) for at, name in enumerate(listed) if name in edited)}
-        due = [name for at, name in enumerate(listed) if not pages or page_number(at) in pages]
-        self._collect(leaving=0)
-        self._journal.commit()
-        for name in due:
-            digest = self.labels[name].digest
-            if digest and not self._journal.thumbnail(digest):
-                self._make_thumbnail(name, digest)
-        self._collect(leaving=0)
-        self._journal.commit()
-        if not pages:
-            self._journal.keep_thumbnails({label.digest for label in self.labels.values()})
-        tiles = (self._tile(name, listed[name]) for name in due)
-        write_gallery(
-            self._path, tiles, len(listed), title="Captions", first_page=partial, only=pages
-        )
-
-    def _tile(self, name: str, shown: Shown) -> Tile:
-        label = self.labels[name]
-        machine = label.machine
-        notes = [text for text, _ in machine.alternatives] if machine else []
-        if machine and not shown.text:
-            notes.insert(0, machine.text)
-        return Tile(
-            self.picture(name),
-            shown.text,
-            machine.confidence if machine and not label.own else None,
-            notes=tuple(notes),
-            jpeg=self._journal.thumbnail(label.digest),
-            kind=machine.kind if machine else None,
-            keywords=shown.keywords,
-            state="by a person" if label.own else None if shown.text else "unsure",
-        )

@@ -22,6 +22,7 @@ from captioner.labels.request import Request, SidecarKind
 from captioner.labels.sidecar_folder import SidecarFolder, stem
 from captioner.labels.view import BLANK, SETTINGS_FACT, EditedMeanwhile, UnreadableText, View
 from captioner.output_checks import check_writable
+from captioner.outputs.relative_names import split_lead
 from captioner.terminal import printable
 
 
@@ -175,9 +176,6 @@ class Sidecars(View):
         overtaken, self._overtaken = self._overtaken, set()
         return not overtaken
 
-    def close(self) -> None:
-        """No journal is left open."""
-
     def _refuse_sharing(self, folder: SidecarFolder, base: str, sidecar: str) -> str:
         if rival := folder.rival(base):
             raise CaptionerError(
@@ -280,12 +278,6 @@ class TextSidecars(Sidecars):
             return b""
         old = _read_bytes(self.where(name))
         return f"{shown.text}\n".replace("\n", "\r\n" if b"\r\n" in old.strip() else "\n").encode()
-
-
-def split_lead(path: str) -> tuple[str, str]:
-    """The folder with its last separator, and the file's name."""
-    cut = max(path.rfind(os.sep), path.rfind("/")) + 1
-    return path[:cut], path[cut:]
 
 
 def _read_bytes(path: str) -> bytes:

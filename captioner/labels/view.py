@@ -55,10 +55,6 @@ class View(ABC):
         """None if it says nothing."""
 
     @abstractmethod
-    def check(self, name: str) -> None:
-        """Before the work: raises if a caption could not be shown."""
-
-    @abstractmethod
     def put(self, name: str, label: Label) -> None:
         """Keep the label. It is on disk after `commit`."""
 
@@ -70,10 +66,13 @@ class View(ABC):
     def commit(self) -> None: ...
 
     @abstractmethod
-    def close(self) -> None: ...
-
-    @abstractmethod
     def journals(self) -> Iterable["Journal"]: ...
+
+    def check(self, name: str) -> None:  # noqa: B027
+        """Before the work: raises if a caption could not be shown."""
+
+    def close(self) -> None:  # noqa: B027
+        """Ends any work in the background."""
 
     def is_empty(self, name: str) -> bool:
         """Whether it is quickly known that it says nothing, and has no label."""

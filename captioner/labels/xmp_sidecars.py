@@ -8,7 +8,8 @@ from captioner.labels.following import stamp
 from captioner.labels.label import Label, Seen, Shown, tidy
 from captioner.labels.request import Request, SidecarKind
 from captioner.labels.sidecar_folder import SidecarFolder, stem
-from captioner.labels.sidecars import Sidecars, split_lead
+from captioner.labels.sidecars import Sidecars
+from captioner.outputs.relative_names import split_lead
 
 
 class XmpSidecars(Sidecars):

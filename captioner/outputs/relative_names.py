@@ -14,7 +14,7 @@ class RelativeNames:
         self._lead = lru_cache(maxsize=1024)(self._find_lead)
 
     def of(self, picture: str | os.PathLike[str]) -> str:
-        folder, name = os.path.split(picture)
+        folder, name = split_lead(os.fspath(picture))
         return self._lead(folder) + name
 
     def path(self, name: str) -> str:
@@ -32,3 +32,9 @@ class RelativeNames:
         else:
             lead = Path(real)
         return lead.as_posix().rstrip("/") + "/" if lead.parts else ""
+
+
+def split_lead(path: str) -> tuple[str, str]:
+    """The folder with its last separator, and the file's name."""
+    cut = (path.replace(os.sep, "/") if os.altsep else path).rfind("/") + 1
+    return path[:cut], path[cut:]

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from captioner.labels.label import Label
 from captioner.labels.label_set import LabelSet
-from captioner.labels.sidecars import split_lead
 from captioner.outputs.gallery import DOUBTFUL
+from captioner.outputs.relative_names import split_lead
 
 State = Literal["problem", "conflict", "empty", "doubtful", "unchecked", "approved", "written"]
 _DONE = ("approved", "written")

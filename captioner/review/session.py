@@ -13,10 +13,12 @@ from captioner.errors import CaptionerError
 from captioner.labels.label import Label, Shown
 from captioner.labels.label_set import LabelSet, ends_the_run, open_labels
 from captioner.labels.request import SidecarKind
+from captioner.review import edits
 from captioner.review.listing import Filter, ReviewList
-from captioner.review.replacing import Replacement, distinct
+from captioner.review.replacing import Replacement
 
 _UNDO_STEPS = 1000
+_MANY = 10_000  # pictures, whose files take long enough to check that the page should come first
 Edit = Callable[[LabelSet, str], list[Label]]  # of one picture; returns its copies as they were
 Step = dict[int, tuple[list[Label], list[Label]]]  # each picture's copies before and after
 Plan = tuple[int, dict[int, tuple[Shown, Shown]]]  # a ticket for `replace`, and what it will do
@@ -34,6 +36,9 @@ class Session:
     Pictures go by their numbers in `listing`.
     """
 
+    listing: ReviewList
+    _has_caught_up: bool
+
     def __init__(
         self, pictures: Sequence[str], output: Path | None, sidecar: SidecarKind | None
     ) -> None:
@@ -47,7 +52,8 @@ class Session:
         self._touched: list[int] = []  # by the latest edit
         self._open()
         try:
-            self._labels.save()  # what a kill, or an edit to another output, left it lacking
+            if len(pictures) - self.listing.counts()["states"].get("empty", 0) < _MANY:
+                self._catch_up()
         finally:
             self._labels.release()
 
@@ -57,23 +63,21 @@ class Session:
 
     def refresh(self) -> None:
         """Take in what other programs and runs have done to the files."""
+        is_first_look = not self._has_caught_up
         with self._holding() as labels:
-            labels.refresh()
-            self.listing = ReviewList(self.pictures, labels)
+            if not is_first_look:
+                labels.refresh()
+                self.listing = ReviewList(self.pictures, labels)
 
     def set_text(self, number: int, text: str, was: Sequence[str]) -> Outcome:
-        return self._do({number: lambda labels, x: labels.set_text(x, text, was=was)})
+        return self._do({number: partial(edits.set_text, text=text, was=was)})
 
     def approve(self, seen: Mapping[int, Sequence[str]]) -> Outcome:
         """`seen` has the texts that the person saw for each picture."""
-        return self._do({n: partial(LabelSet.approve, was=was) for n, was in seen.items()})
+        return self._do({n: partial(edits.approve, was=was) for n, was in seen.items()})
 
     def change_keywords(self, number: int, add: Sequence[str], remove: Sequence[str]) -> Outcome:
-        def edit(labels: LabelSet, picture: str) -> list[Label]:
-            kept = (x for x in labels.showing(labels.get(picture)).keywords if x not in remove)
-            return labels.set_keywords(picture, distinct((*kept, *add)))
-
-        return self._do({number: edit})
+        return self._do({number: partial(edits.change_keywords, add=add, remove=remove)})
 
     def preview(self, replacement: Replacement, among: Filter) -> Plan:
         with self._lock, no_garbage_collection():
@@ -90,7 +94,7 @@ class Session:
         latest, changes = self._plan
         if ticket != latest:
             raise CaptionerError("That preview is out of date. Look at it again.")
-        return self._do({n: partial(_rewrite, *change) for n, change in changes.items()})
+        return self._do({n: partial(edits.rewrite, old=x, new=y) for n, (x, y) in changes.items()})
 
     def undo(self) -> Outcome:
         return self._take_back(self.undoable, self.redoable)
@@ -98,26 +102,26 @@ class Session:
     def redo(self) -> Outcome:
         return self._take_back(self.redoable, self.undoable)
 
-    def _do(self, edits: Mapping[int, Edit]) -> Outcome:
+    def _do(self, wanted: Mapping[int, Edit]) -> Outcome:
         with self._editing():
-            outcome = self._apply(edits, self.undoable)
+            outcome = self._apply(wanted, self.undoable)
             if outcome.changed:
                 self.redoable.clear()
         return outcome
 
     def _take_back(self, steps: deque[Step], opposite: deque[Step]) -> Outcome:
         with self._editing():
-            edits: dict[int, Edit] = {
-                number: partial(LabelSet.restore, earlier=before, was=after)
+            wanted: dict[int, Edit] = {
+                number: partial(edits.restore, before=before, after=after)
                 for number, (before, after) in (steps.pop() if steps else {}).items()
             }
-            return self._apply(edits, opposite)
+            return self._apply(wanted, opposite)
 
-    def _apply(self, edits: Mapping[int, Edit], steps: deque[Step]) -> Outcome:
+    def _apply(self, wanted: Mapping[int, Edit], steps: deque[Step]) -> Outcome:
         outcome = Outcome()
         step: Step = {}
         try:
-            for number, edit in edits.items():
+            for number, edit in wanted.items():
                 picture = self.pictures[number]
                 try:
                     before = edit(self._labels, picture)
@@ -127,11 +131,11 @@ class Session:
                     outcome.refused[number] = str(error)
                     continue
                 after = self._labels.copies(picture)
-                if [(x.own, x.votes) for x in before] != [(x.own, x.votes) for x in after]:
+                if edits.own_parts(before) != edits.own_parts(after):
                     step[number] = before, after
         finally:
             steps.extend([step] if step else [])
-            self._touched = list(edits)
+            self._touched = list(wanted)
         outcome.changed = list(step)
         return outcome
 
@@ -158,23 +162,20 @@ class Session:
                 if not self._labels.resume():
                     self._stack.close()
                     self._open()
+                if not self._has_caught_up:
+                    self._catch_up()
                 yield self._labels
             finally:
                 self._labels.release()
 
     def _open(self) -> None:
         with no_garbage_collection():
-            self._labels: LabelSet = self._stack.enter_context(self._open_labels())
+            self._labels: LabelSet = self._stack.enter_context(self._open_labels(catch_up=False))
             self.listing = ReviewList(self.pictures, self._labels)
+            self._has_caught_up = False
 
-
-def _rewrite(before: Shown, after: Shown, labels: LabelSet, picture: str) -> list[Label]:
-    is_reworded = after.text != before.text
-    earlier = labels.set_text(picture, after.text, was=before.text) if is_reworded else None
-    if after.keywords != before.keywords:
-        gone, now = set(before.keywords) - set(after.keywords), labels.showing(labels.get(picture))
-        new = (x for x in after.keywords if x not in before.keywords)
-        keywords = distinct((*(x for x in now.keywords if x not in gone), *new))
-        copies = labels.set_keywords(picture, keywords)
-        earlier = earlier or copies
-    return earlier or []
+    def _catch_up(self) -> None:
+        self._labels.catch_up()
+        self.listing = ReviewList(self.pictures, self._labels)
+        self._has_caught_up = True
+        self._labels.save()  # what a kill, or an edit to another output, left it lacking

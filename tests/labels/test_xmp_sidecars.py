@@ -10,6 +10,7 @@ from PIL import Image
 
 from captioner.data.xmp import Texts, open_sidecar, read_sidecar, with_texts
 from captioner.labels.label_set import open_labels
+from captioner.review.edits import set_text
 from tests.data.test_pictures import dng, saved
 from tests.labels.people import shown
 from tests.outputs import fake_captioner
@@ -149,7 +150,7 @@ def tiff_tags(magic):
 def test_a_lone_raw_files_stars_and_credits_seed_its_sidecar(tmp_path, name, content):
     (picture := tmp_path / name).write_bytes(content)
     with open_labels([str(picture)], sidecar="xmp") as labels:
-        labels.set_text(str(picture), "Mine")
+        set_text(labels, str(picture), "Mine")
     sidecar = open_sidecar(f"{picture}.xmp")
     names = ("dc:description", "xmp:Rating", "dc:creator", "dc:rights")
     assert list(map(sidecar.text, names)) == ["Mine", "5", "Jo", "R"]

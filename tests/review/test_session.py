@@ -105,6 +105,24 @@ def test_what_is_approved_during_a_run_stays(caption, session, kind, existing):
     assert machine_labelled(Path(), PICTURES) == {A, B, C}
 
 
+@pytest.mark.parametrize("where", ["c.csv", "txt"])
+@pytest.mark.parametrize("is_refreshed", [False, True])
+def test_a_large_set_is_listed_before_its_files_are_checked_but_not_edited(
+    caption, session, where, is_refreshed, monkeypatch
+):
+    monkeypatch.setattr("captioner.review.session._MANY", 3)
+    caption(".", *flags(where))
+    write(where, A, "Theirs")
+    review = session(**place(where))
+    assert states(review) == ["unchecked", "unchecked", "doubtful"]
+    if is_refreshed:
+        review.refresh()
+    else:
+        assert list(review.approve({0: [RED], 1: [GREEN]}).refused) == [0]
+    assert states(review)[0] == "written"
+    assert shown(where)[A] == "Theirs"
+
+
 def test_keywords_that_a_person_took_out_of_a_sidecar_do_not_come_back(caption, session):
     caption(".", "--sidecar", "txt", "--keywords", "2")
     write("txt", A, "Mine")

@@ -143,7 +143,8 @@ inTurn(async () => {
   await find();
   await list.focus(0);
   say(`Changes are saved at once in ${status.places.join(" and ")}. Press ? for the keys.`);
-  // The first screen does not wait for a look at every file.
+  // The first screen, pictures included, does not wait for a look at every file.
+  await Promise.allSettled([...list.node.querySelectorAll("img")].map(picture => picture.decode()));
   const counts = JSON.stringify(status.states);
   await ask("refresh");
   const isUntouched = scrollY === 0 && document.activeElement === list.cards[0]?.node;
