@@ -10,6 +10,8 @@ Ints = NDArray[np.int64]
 # A numpy array or a torch tensor. Both take numpy indices, which is all that callers need.
 Array = Any
 
+_ROWS = 24  # of the table in which `largest` looks
+
 
 def to_numpy(array: Array) -> NDArray[Any]:
     return array if isinstance(array, np.ndarray) else array.cpu().numpy()
@@ -21,5 +23,15 @@ def largest(values: Array, count: int) -> tuple[Floats, Ints]:
     if not isinstance(values, np.ndarray):
         top, places = values.topk(count, sorted=False)
         return to_numpy(top), to_numpy(places)
-    places = np.argpartition(values, -count, axis=-1)[..., -count:]
-    return np.take_along_axis(values, places, -1), places
+    size, lead = values.shape[-1], values.shape[:-1]
+    columns = size // _ROWS
+    if columns <= 4 * count:
+        places = np.argpartition(values, -count)[..., -count:]
+        return np.take_along_axis(values, places, -1), places
+    # Laid out as a table, they lie in the columns with the largest maxima, or after its last row.
+    maxima = values[..., : _ROWS * columns].reshape(*lead, _ROWS, columns).max(-2)
+    best = np.argpartition(maxima, -count)[..., -count:, None]
+    rest = np.broadcast_to(np.arange(_ROWS * columns, size), (*lead, size % _ROWS))
+    near = np.concatenate([(best + columns * np.arange(_ROWS)).reshape(*lead, -1), rest], -1)
+    top, among = largest(np.take_along_axis(values, near, -1), count)
+    return top, np.take_along_axis(near, among, -1)

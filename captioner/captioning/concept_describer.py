@@ -128,8 +128,7 @@ class ConceptDescriber(Describer):
 
     def _is_banned(self, concept: int) -> bool:
         name = self._tree.concepts[concept].name.lower()
-        spellings = f" {name} | {plural(name)} "
-        return any(f" {x.lower()} " in spellings for x in self._options.banned)
+        return any(f" {x.lower()} " in f" {name} | {plural(name)} " for x in self._options.banned)
 
     def _subject(self, draft: _Draft) -> Subject | None:
         """The user's, or else the one that is recognized."""

@@ -41,10 +41,11 @@ class Glossary:
         numbers, self._tokens = model.vocabulary.numbers, model.vocabulary.tokens
         nouns = {word: list(tree.names[word][0]) for word in numbers if word in tree.names}
         self._size, self._words = len(model.vocabulary), np.array([numbers[x] for x in nouns], int)
-        self._meanings = [senses[0] for senses in nouns.values()]
-        self._families = np.array([tree.lineages[x][-1] for x in self._meanings], int)
+        meanings = [senses[0] for senses in nouns.values()]
+        self._meanings = np.array(meanings, int)
+        self._families = np.array([tree.lineages[x][-1] for x in meanings], int)
         # People are seldom what a picture is believed to be of, and any of them supports any other.
-        self._is_person = np.array(list(map(tree.is_person, self._meanings)))
+        self._is_person = np.array(list(map(tree.is_person, meanings)))
         self._present = np.where(self._is_person, self._families, self._meanings)
         for name, (senses, _) in tree.names.items():  # a teddy bear supports the word "bear"
             for word in name.split(" ") if " " in name else ():
@@ -68,7 +69,8 @@ class Glossary:
 
     def synonyms(self, concept: int) -> Ints:
         """The words for a concept, for its kinds, and for what it is a kind of."""
-        return self._words.compress([self.tree.are_related(concept, x) for x in self._meanings])
+        above = np.isin(self._meanings, self.tree.lineages[concept])
+        return self._words[above | self.recognizer.are_kinds(self._meanings, concept)]
 
     def mentions(self, text: str) -> list[ConceptName]:
         return self.tree.mentions(self._tokens(text))

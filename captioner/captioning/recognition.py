@@ -11,8 +11,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from captioner.arrays import Floats
+from captioner.arrays import Floats, Ints
 from captioner.data.concepts import ConceptTree
 from captioner.data.model_file import ModelFile
 from captioner.runtime.graphs import matrix_product
@@ -76,6 +77,12 @@ class Recognizer:
             )
             for row, odds in enumerate(forms)
         ]
+
+    def are_kinds(self, concepts: Ints, of: int) -> NDArray[np.bool_]:
+        """Which of the `concepts` are `of` itself, or a kind of it."""
+        starts = self._starts[concepts]
+        are: NDArray[np.bool_] = (self._starts[of] <= starts) & (starts < self._ends[of])
+        return are
 
     @cached_property
     def _alike(self) -> list[list[bool]]:

@@ -122,7 +122,7 @@ def beam_search(
 
 def sample(
     steps: Steps,
-    generators: Sequence[np.random.Generator],
+    generators: "Sequence[np.random.Generator]",
     rules: Rules,
     *,
     max_length: int,

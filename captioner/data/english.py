@@ -80,10 +80,13 @@ _IRREGULAR = {
     "cactus": "cacti",
 }
 _VES = ("knife", "wife", "leaf", "loaf", "scarf", "lf")
+_ODD_ENDINGS = (*_VES, "man", "y", "s", "x", "z", "ch", "sh")
 
 
 def plural(name: str) -> str:
     """Of a noun, which may have several words: "tree frogs", "suits of armor"."""
+    if not (" " in name or name.endswith(_ODD_ENDINGS) or name.lower() in _IRREGULAR):
+        return name + "s"  # a model's start asks for ten thousand of these
     head, of, rest = name.partition(" of ")
     lead, space, noun = head.rpartition(" ")
     if noun.lower() in _IRREGULAR:

@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 _OTHER_LETTER, _MARK, _OTHER_DIGIT, _SYMBOL, _UNKNOWN = "é", "\u0301", "\u0660", "©", "\0"
 _NAMED_IN_RULES = "\xa0\xad‘’‚‛“”„‟‹›«»‐‑–—―…£€¢¤₠¼½¾⅓⅔⁄\x80\x85\x91\x92\x93\x94\x96\x97"
@@ -47,8 +47,13 @@ def _kind(character: str) -> str:
 class Rule:
     """Group 1 of `pattern` is the token. What follows it is only looked at, but adds length."""
 
-    pattern: re.Pattern[str]
+    source: str
     spell: Callable[[str], str]
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        """Compiled on first use, which plain words never come to."""
+        return re.compile(self.source)
 
 
 def _without_soft_hyphens(token: str) -> str:
@@ -56,7 +61,7 @@ def _without_soft_hyphens(token: str) -> str:
 
 
 def _rule(token: str, then: str = "", spell: Callable[[str], str] = _without_soft_hyphens) -> Rule:
-    return Rule(re.compile(f"({token})(?:{then})"), spell)
+    return Rule(f"({token})(?:{then})", spell)
 
 
 _SPELLINGS = {

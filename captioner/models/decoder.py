@@ -134,7 +134,9 @@ class Attention(nn.Module):
         """Keys [..., C, A] and a query [..., A] to scores [..., C]."""
         # tanh(x) = 2 sigmoid(2x) - 1, and a CPU finds the sigmoid four times as fast.
         halves = (2 * keys + 2 * query.unsqueeze(-2)).sigmoid_()
-        return halves @ (2 * self.weight) - self.weight.sum()
+        # With the weights on the left, ONNX Runtime takes its kernel for vectors.
+        scores = 2 * self.weight[None] @ halves.flatten(0, -2).T
+        return scores.view(halves.shape[:-1]) - self.weight.sum()
 
 
 def lstm_update(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
