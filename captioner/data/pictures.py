@@ -30,6 +30,7 @@ _MAX_BYTES = 1_250_000_000  # for one picture, which is then decoded alone
 _SHARED_BYTES = 500_000_000  # for all that are being decoded at once
 _MOST_MENDED_BYTES = 200_000_000
 _LONGEST_KEPT = 16_384
+_DRAFT_FROM = 4
 _STRIP_PIXELS = 2_000_000
 _TURNS: dict[object, Image.Transpose] = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -202,7 +203,10 @@ def _from_raw(file: IO[bytes], at_least: int) -> Picture:
 
 def _decoded(image: Image.Image, at_least: int, head: bytes = b"") -> Picture:
     size = image.size
-    image.draft(None, (at_least, at_least))
+    # A reduced decoding differs a little from the pixels that a caller could pass as an array, so
+    # it is kept for the pictures on which it saves much.
+    if min(size) >= _DRAFT_FROM * at_least:
+        image.draft(None, (at_least, at_least))
     with _memory.reserved(size, formats.decoding_bytes(image, size)), _freeing(image):
         return _as_shown(image, at_least, size if image.size != size else None, head)
 

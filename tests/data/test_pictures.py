@@ -297,6 +297,13 @@ def test_every_form_of_a_file_gives_its_pixels(tmp_path, name):
     assert (load_pixels(loaded, 4) == (0, 0, 255)).all()
 
 
+@pytest.mark.parametrize("size", [(640, 480), (1280, 720)])
+def test_a_jpeg_of_usual_size_gives_exactly_the_pixels_of_its_array(tmp_path, size):
+    PHOTO.resize(size).save(path := tmp_path / "a.jpg")
+    with Image.open(path) as image:
+        assert np.array_equal(load_pixels(path, 224), load_pixels(np.asarray(image), 224))
+
+
 def test_arrays_and_tensors_give_their_picture():
     import torch
 
