@@ -132,11 +132,14 @@ def jpeg_xl_size(file: IO[bytes], head: bytes) -> tuple[int, int] | None:
 
 
 def decode_jpeg_xl(file: IO[bytes]) -> Image.Image:
-    JPEG_XL.load()
-    image = Image.open(file, formats=["JXL"])
-    image.load()
-    if not getattr(image, "jpeg", False):  # the decoder has turned it, unless it holds a JPEG
-        image.info.pop("exif", None)
+    """With the library's decoder itself: its plugin cannot load under Pillow 13.1."""
+    file.seek(0)
+    holds_jpeg, info, content, profile, *_ = JPEG_XL.load().Decoder()(file.read())
+    if holds_jpeg:
+        return Image.open(io.BytesIO(content), formats=["JPEG"])
+    mode = "F" if info.mode == "F;16" else info.mode  # which the decoder has widened
+    image = Image.frombytes(mode, (info.width, info.height), content)
+    image.info["icc_profile"] = bytes(profile)
     return image
 
 

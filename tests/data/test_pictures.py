@@ -190,9 +190,12 @@ def test_hdr_is_tone_mapped(transfer, white):
     assert 225 < shown(white) < shown(240) <= 255
 
 
-def test_jpeg_xl_is_read_and_its_size_known_before_it_is_decoded(monkeypatch):
+def test_jpeg_xl_is_read_and_its_size_known_before_it_is_decoded(tmp_path, monkeypatch):
     pytest.importorskip("pillow_jxl")
-    assert distance(saved(PHOTO, "JXL"), PHOTO) < 6
+    for mode in ("RGB", "RGBA", "L"):
+        assert distance(saved(PHOTO.convert(mode), "JXL"), PHOTO.convert(mode)) < 6
+    PHOTO.save(source := tmp_path / "a.jpg")
+    assert distance(saved(Image.open(source), "JXL", lossless_jpeg=True), source) < 2
     for size, container in [((64, 32), False), ((601, 75), True), ((90, 60), False)]:
         content = saved(PHOTO.resize(size), "JXL", use_container=container)
         assert pictures.formats.jpeg_xl_size(io.BytesIO(content), content) == size
