@@ -30,7 +30,7 @@ export class Card {
     this.node.setAttribute("aria-labelledby", `name-${row.id}`);
     this.text.setAttribute("aria-describedby", `state-${row.id} warning-${row.id}`);
     this.#part(".picture").ariaLabel = `Enlarge ${row.name}`;
-    this.#part("img").onerror = event => { event.target.alt = "This picture cannot be read."; };
+    this.#part("img").onerror = () => Object.assign(this.#part(".picture"), { disabled: true, ariaLabel: null });
     this.#part(".picture").onclick = () => this.enlarge();
     this.#part(".approve").onclick = () => { this.node.focus(); this.accept(); };
     this.#part(".withdraw").onclick = () => this.withdraw();
