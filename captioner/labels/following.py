@@ -70,7 +70,7 @@ def follow(view: View, changed: Mapping[str, tuple[str, str]], contents: Content
         name: old if (old := now.rpartition(":")[0]) in holders else contents.get(picture)
         for name, (picture, now) in changed.items()
     }
-    moves = _Moves(view, digests, holders)
+    moves = _LabelMoves(view, digests, holders)
     labels = {name: moves.label_for(name, now) for name, (_, now) in changed.items()}
     for name in moves.given_away:
         # What is left knows only the old text, so that nobody is taken to have typed that anew.
@@ -91,7 +91,7 @@ def _size(stamp_or_digest: str) -> str:
     return stamp_or_digest.partition(":")[0]
 
 
-class _Moves:
+class _LabelMoves:
     """Finds for each name the label, its donor, that was another name's with the same content."""
 
     def __init__(

@@ -5,10 +5,12 @@ import posixpath
 from collections.abc import Collection, Iterator
 from dataclasses import asdict
 from pathlib import Path
+from unicodedata import normalize
 
 from captioner.data.picture_ids import coco_id
 from captioner.errors import CaptionerError
 from captioner.labels import table_formats as formats
+from captioner.labels.following import stamp
 from captioner.labels.label import Seen, tidy
 from captioner.labels.output_file import Listed, OutputFile
 from captioner.labels.view import BLANK
@@ -28,9 +30,7 @@ class Table(OutputFile):
         try:
             style, records = formats.read_table(self._path, self._suffix)
             for record in records:
-                name = posixpath.normpath(record.pop("file_name"))
-                if posixpath.isabs(name) or Path(name).drive:
-                    name = self._names.of(name)
+                name = self._own_spelling(record.pop("file_name"))
                 seen = self._seen(name, record)
                 if rows.setdefault(name, seen) != seen:
                     raise CaptionerError(f"{self._path}: it has different rows for {name}")
@@ -41,6 +41,18 @@ class Table(OutputFile):
         if style.headings:
             self._journal.note(style=asdict(style))
         return rows
+
+    def _own_spelling(self, written: str) -> str:
+        """Other systems write a path with backslashes, or its accents apart from their letters."""
+        name = posixpath.normpath(written)
+        if posixpath.isabs(name) or Path(name).drive:
+            name = self._names.of(name)
+        if name in self.labels or (name.isascii() and "\\" not in name):
+            return name
+        slashed = posixpath.normpath(name.replace("\\", "/"))
+        spellings = [name, slashed, normalize("NFC", slashed), normalize("NFD", slashed)]
+        known = [x for x in spellings if x in self.labels]
+        return (known or [x for x in spellings if stamp(self.picture(x))] or spellings)[0]
 
     def _seen(self, name: str, record: Record) -> Seen:
         text = tidy(record.pop(formats.text_key(self._suffix)))

@@ -14,6 +14,7 @@ import msgspec
 from captioner.data.annotations.cells import split_rows, unquoted
 from captioner.data.annotations.entries import FormatError
 from captioner.data.annotations.fields import Fields, find_fields
+from captioner.data.annotations.json_formats import json_records
 from captioner.data.annotations.single_file import naming, read_text
 from captioner.data.annotations.table_layout import find_layout
 from captioner.data.spreadsheet import protect, unprotect
@@ -157,15 +158,16 @@ def _keys(headings: tuple[str, ...], suffix: str, fields: Fields) -> list[str]:
 
 
 def _json_records(text: str, suffix: str, style: TableStyle) -> Iterator[Record]:
-    try:
-        if suffix == ".json":
-            records = msgspec.json.decode(text, type=list[Record])
-        else:
-            records = msgspec.json.Decoder(Record).decode_lines(text)
-    except msgspec.DecodeError as error:
-        raise FormatError(str(error)) from error
     renamed: dict[tuple[str, ...], list[str]] = {}
-    for record in records:
+    for number, record in enumerate(json_records(text), 1):
+        if not isinstance(record, dict):
+            raise FormatError(f"row {number} is not an object")
+        # pandas writes an empty value as NaN.
+        record = {key: None if value != value else value for key, value in record.items()}
+        try:
+            msgspec.json.encode(record)
+        except UnicodeEncodeError as error:
+            raise FormatError(f"row {number} holds half a character (a surrogate)") from error
         if (headings := tuple(record)) not in renamed:
             renamed[headings] = _keys(headings, suffix, find_fields(headings))
             style.headings |= zip(renamed[headings], headings, strict=True)
@@ -174,7 +176,10 @@ def _json_records(text: str, suffix: str, style: TableStyle) -> Iterator[Record]
 
 def _delimited_records(text: str, suffix: str, style: TableStyle) -> Iterator[Record]:
     lines = text.split("\n")
-    layout = find_layout(lines, is_table=True)
+    try:
+        layout = find_layout(lines, is_table=True)
+    except FormatError:  # its advice is for other commands
+        layout = None
     if layout is None or layout.header is None:
         raise FormatError("it needs a header, with the columns file_name and text")
     headings = tuple(map(unquoted, layout.header))[: layout.width]

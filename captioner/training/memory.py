@@ -27,12 +27,16 @@ def require_memory(
     """For the network that `build` makes, which keeps so many `values` for an example."""
     with torch.device("meta"):
         weights = sum(x.nbytes for x in build().parameters())
+    stages = [stage for stage in recipe.stages if stage.epochs]
+    is_tuned = any(stage.encoder_learning_rate for stage in stages)
+    tuning = _encoder_sizes(encoder) if is_tuned else (0, 0)
     needed, present = 0, _memory(encoder.device)
-    for stage in (x for x in recipe.stages if x.epochs):
+    for stage in stages:
+        tuned_weights, tuned_values = tuning if stage.encoder_learning_rate else (0, 0)
         copies = 4 if stage.optimizer == "adamw" else 2  # with gradients, and Adam's two moments
-        each = 2 * (values + (_kept_values(encoder) if stage.encoder_learning_rate else 0))
-        step = each * batch_size(stage, examples) // int(os.environ.get("WORLD_SIZE", "1"))
-        needed = max(needed, copies * weights + step)
+        batch = batch_size(stage, examples) / int(os.environ.get("WORLD_SIZE", "1"))
+        step = int(2 * (values + tuned_values) * batch)  # in 16 bits
+        needed = max(needed, copies * (weights + tuned_weights) + step)
     if needed > present:
         raise CaptionerError(
             f"The recipe needs at least {needed / 1e9:.1f} GB of memory, and there are "
@@ -40,14 +44,18 @@ def require_memory(
         )
 
 
-def _kept_values(encoder: EncoderRunner) -> int:
-    """How many activations the CNN keeps of one picture for its backward pass."""
+def _encoder_sizes(encoder: EncoderRunner) -> tuple[int, int]:
+    """The bytes of its weights, and how many activations it keeps of a picture for the gradient."""
     kept: list[Tensor] = []
     pixels = torch.zeros(1, encoder.spec.size, encoder.spec.size, 3, dtype=torch.uint8)
     trunk = encoder.module().trunk
     with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(kept.append, lambda x: x):
         trunk(pixels)
-    return sum({x.data_ptr(): x.numel() for x in kept if not x.is_leaf}.values())
+    # By storage, since a linear layer keeps its weights as a transposed view.
+    sizes = {x.untyped_storage().data_ptr(): x.untyped_storage().nbytes() // 4 for x in kept}
+    for weight in trunk.state_dict().values():
+        sizes.pop(weight.untyped_storage().data_ptr(), None)
+    return sum(x.nbytes for x in trunk.parameters()), sum(sizes.values())
 
 
 def _memory(device: str) -> int:

@@ -37,6 +37,7 @@ def read(tmp_path_factory):
         'image,caption\na.jpg,"A dog, running."\na.jpg,""" Stop "" says a sign"\nb.jpg,A café',
         'image,caption\na.jpg,A dog, running.\nb.jpg,A café\na.jpg," Stop " says a sign\n',
         'a.jpg#0\tA dog, running.\na.jpg#1\t" Stop " says a sign\n\nb.jpg#0\tA café\n',
+        '```\na.jpg\tA dog, running.\na.jpg\t" Stop " says a sign\nb.jpg\tA café\n```\n',
         'a.jpg#0 A dog, running.\na.jpg#1 " Stop " says a sign\nb.jpg#0 A café\n',
         'Title\na.jpg|0|A dog, running.\na.jpg|1|" Stop " says a sign\nb.jpg|0|A café\n',
         "image_name| comment_number| comment\na.jpg| 0| A dog, running.\n"
@@ -44,7 +45,16 @@ def read(tmp_path_factory):
         '\ufeffsep=;\nCaptions;;\n;;\nBild;Caption 1;Caption 2\na.jpg; "A dog, running." ;'
         '" Stop " says a sign\nBild;Caption 1;Caption 2\nb.jpg;A café\n;;\n',
     ],
-    ids=["quoted", "unquoted", "tokens", "spaces", "no header", "Flickr30k", "spreadsheet"],
+    ids=[
+        "quoted",
+        "unquoted",
+        "tokens",
+        "fenced",
+        "spaces",
+        "no header",
+        "Flickr30k",
+        "spreadsheet",
+    ],
 )
 def test_tables_as_people_save_them(read, text, line_end, name):
     assert read(text.replace("\n", line_end), name) == CLEAN

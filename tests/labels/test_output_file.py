@@ -10,6 +10,7 @@ from pycocotools.coco import COCO
 
 from captioner.data.annotations import read_annotations
 from captioner.labels.journal import Journal, journal_path
+from tests.labels.people import rows
 from tests.outputs import fake_captioner
 from tests.outputs.fake_captioner import paint, read
 
@@ -197,3 +198,26 @@ def test_a_name_that_is_not_utf8_gets_a_sidecar_and_spoils_no_table(caption):
     assert "not UTF-8" in result.stderr
     assert list(texts("out.json")) == ["a.png"]
     assert read("caf\udce9.txt") == "A red thing.\n"
+
+
+@pytest.mark.parametrize("name", ["out.json", "out.jsonl"])
+def test_json_is_read_back_as_python_saves_it_and_a_fault_is_named_by_its_line(caption, name):
+    paint("a.png"), paint("b.png", "blue")
+    caption(".", "-o", name)
+    first, second = rows(name)
+    first[list(first)[-2]] = "Mine"
+    Path(name).write_text(json.dumps([first | {"note": float("nan")}, second]))
+    paint("c.png")
+    caption(".", "-o", name)
+    assert list(texts(name).values()) == ["Mine", "A blue thing.", "A red thing."]
+    assert "NaN" not in read(name)
+    edit(name, "blue", '"blue')
+    assert f"line {2 + (name == 'out.json')}," in caption(".", "-o", name, status=1).stderr
+
+
+@pytest.mark.parametrize("written", ["set\\é.png", "set/e\u0301.png"])
+def test_a_row_names_its_picture_as_another_system_spells_it(caption, written):
+    paint("set/é.png")
+    Path("out.csv").write_text(f"file_name,text\n{written},Mine\n", encoding="utf-8")
+    assert not caption(".", "-o", "out.csv", "--existing", "keep").seen
+    assert list(texts("out.csv").values()) == ["Mine"]

@@ -58,7 +58,7 @@ class FormatError(CaptionerError):
 
 def split_name(name: str | None) -> str | None:
     """The usual name of a split: `Validation` is `val`, and Karpathy's `restval` is `train`."""
-    name = (name or "").strip().lower()
+    name = unicodedata.normalize("NFKC", name or "").strip().lower()
     return _SPLIT_NAMES.get(name, name) or None
 
 

@@ -22,11 +22,11 @@ _FIRST_ANNOTATION = re.compile(r'"annotations"\s*:\s*\[\s*(?=\{)')
 
 
 # Typed, so that the bulk of a large file (tokens, URLs, sizes) is passed over without being built.
-class _Sentence(msgspec.Struct, gc=False):
+class _KarpathySentence(msgspec.Struct, gc=False):
     raw: Any
 
 
-class _Image(msgspec.Struct, gc=False):
+class _CocoImage(msgspec.Struct, gc=False):
     id: _Id | None = None
     cocoid: _Id | None = None
     imgid: _Id | None = None
@@ -34,19 +34,19 @@ class _Image(msgspec.Struct, gc=False):
     filename: str | None = None
     filepath: str | None = None
     split: str | None = None
-    sentences: tuple[_Sentence | str, ...] = ()
+    sentences: tuple[_KarpathySentence | str, ...] = ()
 
 
-class _Annotation(msgspec.Struct, gc=False):
+class _CocoAnnotation(msgspec.Struct, gc=False):
     image_id: _Id
     caption: Any
     is_rejected: bool = False
     is_precanned: bool = False
 
 
-class _Document(msgspec.Struct):
-    images: list[_Image] = []
-    annotations: list[_Annotation] = []
+class _CocoDocument(msgspec.Struct):
+    images: list[_CocoImage] = []
+    annotations: list[_CocoAnnotation] = []
 
     @property
     def has_captions(self) -> bool:
@@ -56,7 +56,9 @@ class _Document(msgspec.Struct):
 def json_rows(text: str, reading: ReadOptions) -> Iterable[Row]:
     is_usual = reading.role == "references" and not (reading.caption_key or reading.image_key)
     try:
-        document = msgspec.json.decode(text, type=_Document | list[Any] if is_usual else list[Any])
+        document = msgspec.json.decode(
+            text, type=_CocoDocument | list[Any] if is_usual else list[Any]
+        )
     except msgspec.DecodeError:
         pass  # one of the rarer shapes, or a fault, for which `json` can name the line
     else:
@@ -73,6 +75,14 @@ def json_rows(text: str, reading: ReadOptions) -> Iterable[Row]:
             return json_lines_rows(text, reading)
         raise _not_json(error, error.lineno) from error
     return _parsed_rows(value, reading)
+
+
+def json_records(text: str) -> list[Any]:
+    """The items of one list, or of JSON Lines, as they are."""
+    if not text.lstrip().startswith("["):
+        return [record for _, record in _lines(text)]
+    records: list[Any] = _parsed(text)
+    return records
 
 
 def json_lines_rows(text: str, reading: ReadOptions) -> Iterable[Row]:
@@ -102,7 +112,7 @@ def sidecar_captions(text: str, reading: ReadOptions) -> list[str]:
     return list(row[2])
 
 
-def _says_more(text: str, document: _Document) -> bool:
+def _says_more(text: str, document: _CocoDocument) -> bool:
     """Whether the annotations have fields that matter beside those of COCO's own."""
     with suppress(ValueError):
         if start := _FIRST_ANNOTATION.search(text):
@@ -129,13 +139,17 @@ def _lines(text: str) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(text.split("\n"), 1):
         # A byte-order mark starts a line where two files were joined.
         if line := line.lstrip("\ufeff").rstrip():
-            try:
-                yield number, msgspec.json.decode(line)
-            except msgspec.DecodeError:
-                try:  # Python writes NaN and half characters, which JSON itself does not allow
-                    yield number, json.loads(line)
-                except json.JSONDecodeError as error:
-                    raise _not_json(error, number) from error
+            yield number, _parsed(line, number)
+
+
+def _parsed(text: str, first_line: int = 1) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        try:  # Python writes NaN and half characters, which JSON itself does not allow
+            return json.loads(text)
+        except json.JSONDecodeError as error:
+            raise _not_json(error, first_line + error.lineno - 1) from error
 
 
 def _not_json(error: json.JSONDecodeError, line: int) -> FormatError:
@@ -150,7 +164,7 @@ def _without_doubles(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
-def _document_rows(document: _Document, reading: ReadOptions) -> Iterator[Row]:
+def _document_rows(document: _CocoDocument, reading: ReadOptions) -> Iterator[Row]:
     checked = Records(reading).texts
     captions: dict[int | str | None, list[Any]] = defaultdict(list)
     for annotation in document.annotations:
@@ -256,7 +270,7 @@ def _coco_rows(images: list[Any], annotations: list[Any], reading: ReadOptions) 
         images = [x | {"file_name": next(iter(dig(x, image_key)), None)} for x in images]
     captions = [{"image_id": name or id_, "caption": texts} for id_, name, texts, _ in rows]
     try:
-        document = msgspec.convert({"images": images, "annotations": captions}, _Document)
+        document = msgspec.convert({"images": images, "annotations": captions}, _CocoDocument)
     except msgspec.ValidationError as error:
         raise FormatError(f"not COCO's caption format: {error}") from error
     return _document_rows(document, reading)

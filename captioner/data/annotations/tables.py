@@ -50,7 +50,7 @@ def _table_rows(lines: list[str], layout: Layout, reading: ReadOptions) -> Itera
             continue
         try:
             if len(cells) != layout.width:
-                if values[0].startswith("#") and len(cells) < layout.width:
+                if values[0].startswith(("#", "```")) and len(cells) < layout.width:
                     continue
                 values = _fitted(cells, values, layout)
             if is_first:
