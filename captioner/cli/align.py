@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from captioner.cli.regions import drawing_option, image_argument, show_regions
-from captioner.cli.shared import json_option, model_option, runtime_options
+from captioner.cli import shared
+from captioner.cli.regions import drawing_option, show_regions
 
 
 @click.command()
-@image_argument
+@shared.image_argument
 @click.argument("sentence")
 @click.option(
     "--bonus",
@@ -19,9 +19,9 @@ from captioner.cli.shared import json_option, model_option, runtime_options
     "keeps the sentence whole. Default: 0.25.",
 )
 @drawing_option
-@model_option
-@runtime_options
-@json_option
+@shared.model_option()
+@shared.runtime_options
+@shared.json_option
 def align(
     image: Path,
     sentence: str,

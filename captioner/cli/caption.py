@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from captioner.cli.shared import complete_model, json_option, runtime_options
+from captioner.cli import shared
 
 
 @click.command()
@@ -18,11 +18,7 @@ from captioner.cli.shared import complete_model, json_option, runtime_options
     metavar="FILE",
     help="Write .json (COCO results), .jsonl, .csv, .tsv or .html (a gallery).",
 )
-@click.option(
-    "--sidecar",
-    type=click.Choice(["txt", "caption", "xmp", "xmp-adobe"], case_sensitive=False),
-    help="Write a file beside each picture: a.txt, a.caption, a.jpg.xmp or a.xmp.",
-)
+@shared.sidecar_option("Write a file beside each picture: a.txt, a.caption, a.jpg.xmp or a.xmp.")
 @click.option(
     "--existing",
     type=click.Choice(["skip", "keep", "renew", "append", "prepend", "overwrite"]),
@@ -40,19 +36,14 @@ from captioner.cli.shared import complete_model, json_option, runtime_options
 @click.option(
     "--list-unsure", is_flag=True, help="List those pictures all the same, with an empty text."
 )
-@click.option(
-    "--exclude",
-    multiple=True,
-    metavar="GLOB",
-    help="Pass over files and folders such as '*.png' or drafts. May be repeated.",
-)
+@shared.exclude_option
 @click.option(
     "--regions",
     type=int,
     metavar="N",
     help="Caption up to N parts of each picture, with their boxes. -o FILE.png draws them.",
 )
-@json_option
+@shared.json_option
 @click.option("--prefix", default="", help="Put this before each caption, such as a trigger word.")
 @click.option("--suffix", default="", help="Put this after each caption.")
 @click.option("--plain", is_flag=True, help="Lower case and no full stop, for training labels.")
@@ -67,12 +58,8 @@ from captioner.cli.shared import complete_model, json_option, runtime_options
     metavar="WORDS",
     help="Words or phrases never to say, with commas between. May be repeated.",
 )
-@click.option("--allow-repeats", is_flag=True, help="Let a caption say the same thing twice.")
-@click.option("--beam-size", default=3, show_default=True, help="Sentences searched at once.")
+@shared.decoding_options
 @click.option("--n-best", default=1, show_default=True, help="Captions for each picture.")
-@click.option(
-    "--length-penalty", type=float, help="Higher favours longer captions. Default: the model's."
-)
 @click.option("--max-length", type=int, help="The most words in a caption. Default: the model's.")
 @click.option("--sample", is_flag=True, help="Draw words at random instead of searching.")
 @click.option("--temperature", default=1.0, show_default=True, help="Higher makes --sample bolder.")
@@ -83,10 +70,10 @@ from captioner.cli.shared import complete_model, json_option, runtime_options
     multiple=True,
     type=click.Path(),
     metavar="default|large|FILE",
-    shell_complete=complete_model,
+    shell_complete=shared.complete_model,
     help="large knows more, at a third of the speed (813 MB, once). Repeat it for an ensemble.",
 )
-@runtime_options
+@shared.runtime_options
 def caption(paths: tuple[str, ...], **flags: Any) -> None:
     """Caption pictures, and the folders that hold them.
 

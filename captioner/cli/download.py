@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from captioner.cli.shared import coco_options, json_option
+from captioner.cli import shared
 
 
 @click.group()
@@ -26,8 +26,8 @@ def download() -> None:
     type=click.Path(exists=True, path_type=Path),
     help="A copy of COCO that you have. Only the split is then fetched.",
 )
-@coco_options
-@json_option
+@shared.coco_options
+@shared.json_option
 def coco(as_json: bool, **options: Any) -> None:
     """Fetch COCO (20.2 GB) with the Karpathy split.
 
@@ -55,7 +55,7 @@ def coco(as_json: bool, **options: Any) -> None:
     help="Whose encoder: CLIP's ResNet-50 (153 MB), or SigLIP (813 MB with its text tower).",
 )
 @click.option("--text", is_flag=True, help="Also the text tower (408 MB), for training and search.")
-@json_option
+@shared.json_option
 def encoder(model: str, text: bool, as_json: bool) -> None:
     """Fetch a shipped model's encoder, and print where its files are.
 

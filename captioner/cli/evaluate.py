@@ -6,8 +6,7 @@ from typing import Any
 
 import click
 
-from captioner.cli.shared import coco_options, complete_model, json_option, runtime_options
-from captioner.cli.train import reading_options
+from captioner.cli import shared
 
 
 @click.command()
@@ -25,7 +24,7 @@ from captioner.cli.train import reading_options
     multiple=True,
     type=click.Path(),
     metavar="NAME|FILE",
-    shell_complete=complete_model,
+    shell_complete=shared.complete_model,
     help="A model file, or large, search, locate, align or clip. Default: default or, for "
     "localization, locate. Repeat it for an ensemble.",
 )
@@ -36,19 +35,11 @@ from captioner.cli.train import reading_options
     help="Where the pictures are, if not beside the annotations.",
 )
 @click.option("--limit", type=int, help="Only this many pictures, the same ones every time.")
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="FILE.json",
-    help="Write the captions as COCO results or, for the other tasks, what --json prints.",
+@shared.output_option(
+    "Write the captions as COCO results or, for the other tasks, what --json prints.", "FILE.json"
 )
 @click.option("--overwrite", is_flag=True, help="Let -o replace a file.")
-@click.option("--beam-size", default=3, show_default=True, help="Sentences searched at once.")
-@click.option(
-    "--length-penalty", type=float, help="Higher favours longer captions. Default: the model's."
-)
-@click.option("--allow-repeats", is_flag=True, help="Let a caption say the same thing twice.")
+@shared.decoding_options
 @click.option(
     "--trained-on",
     type=click.Path(),
@@ -74,10 +65,10 @@ from captioner.cli.train import reading_options
     show_default=True,
     help="The share of its peak from which an attention map is boxed.",
 )
-@reading_options
-@coco_options
-@runtime_options
-@json_option
+@shared.reading_options
+@shared.coco_options
+@shared.runtime_options
+@shared.json_option
 def evaluate(data: str, models: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Measure a model on a split of a data set.
 

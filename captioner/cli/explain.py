@@ -6,29 +6,17 @@ from typing import Any
 
 import click
 
-from captioner.cli.shared import complete_model, json_option, runtime_options
+from captioner.cli import shared
 
 
 @click.command()
-@click.argument("image", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Draw the figure in this .png, .svg or .pdf file.",
-)
+@shared.image_argument
+@shared.output_option("Draw the figure in this .png, .svg or .pdf file.")
 @click.option("--text", metavar="SENTENCE", help="Explain this, not the model's own caption.")
-@click.option(
-    "--model",
-    default="default",
-    type=click.Path(),
-    metavar="default|large|FILE",
-    shell_complete=complete_model,
-    help="A shipped model, or a file.",
-)
-@click.option("--beam-size", default=3, show_default=True, help="Sentences searched at once.")
-@runtime_options
-@json_option
+@shared.model_option("A shipped model, or a file.", "default|large|FILE")
+@shared.beam_option
+@shared.runtime_options
+@shared.json_option
 def explain(image: Path, as_json: bool, **options: Any) -> None:
     """Show where a model looks for each word, and how much.
 

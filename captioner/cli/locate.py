@@ -5,18 +5,18 @@ from typing import Any
 
 import click
 
-from captioner.cli.regions import drawing_option, image_argument, show_regions
-from captioner.cli.shared import json_option, model_option, runtime_options
+from captioner.cli import shared
+from captioner.cli.regions import drawing_option, show_regions
 
 
 @click.command()
-@image_argument
+@shared.image_argument
 @click.argument("phrase")
 @click.option("-n", "--top", default=1, show_default=True, help="How many boxes, best first.")
 @drawing_option
-@model_option
-@runtime_options
-@json_option
+@shared.model_option()
+@shared.runtime_options
+@shared.json_option
 def locate(
     image: Path, phrase: str, top: int, output: Path | None, as_json: bool, **options: Any
 ) -> None:

@@ -7,18 +7,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from captioner.cli import shared
+
 if TYPE_CHECKING:
     from captioner.matching.boxes import Region
 
-image_argument = click.argument(
-    "image", type=click.Path(exists=True, dir_okay=False, path_type=Path)
-)
-drawing_option = click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Draw the boxes in this .png or .jpg file.",
-)
+drawing_option = shared.output_option("Draw the boxes in this .png or .jpg file.")
 
 
 def show_regions(

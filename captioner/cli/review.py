@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from captioner.cli import shared
+
 
 @click.command()
 @click.argument(
@@ -17,12 +19,8 @@ import click
     metavar="FILE",
     help="The table or gallery that holds the captions, as given to caption.",
 )
-@click.option(
-    "--sidecar",
-    type=click.Choice(["txt", "caption", "xmp", "xmp-adobe"], case_sensitive=False),
-    help="The files beside the pictures that hold them.",
-)
-@click.option("--exclude", multiple=True, metavar="GLOB", help="Leave out the pictures that match.")
+@shared.sidecar_option("The files beside the pictures that hold them.")
+@shared.exclude_option
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: any free one."
 )

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from captioner.cli.shared import complete_model, json_option, runtime_options
+from captioner.cli import shared
 
 log = logging.getLogger(__name__)
 
@@ -16,23 +16,14 @@ log = logging.getLogger(__name__)
 @click.argument("folder", type=click.Path(exists=True, path_type=Path))
 @click.argument("query")
 @click.option("-n", "--top", default=10, show_default=True, help="How many results.")
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write a contact sheet to this .html file.",
+@shared.output_option("Write a contact sheet to this .html file.")
+@shared.model_option(
+    "large is SigLIP, which ranks better and indexes slower. clip is CLIP as published.",
+    "default|large|clip|FILE",
 )
-@click.option(
-    "--model",
-    default="default",
-    type=click.Path(),
-    metavar="default|large|clip|FILE",
-    shell_complete=complete_model,
-    help="large is SigLIP, which ranks better and indexes slower. clip is CLIP as published.",
-)
-@click.option("--exclude", multiple=True, metavar="GLOB", help="Leave out files and folders.")
-@runtime_options
-@json_option
+@shared.exclude_option
+@shared.runtime_options
+@shared.json_option
 def search(folder: Path, as_json: bool, **options: Any) -> None:
     """Find the pictures that fit a sentence, best first.
 

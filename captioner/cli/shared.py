@@ -15,14 +15,47 @@ def complete_model(_: click.Context, __: click.Parameter, typed: str) -> list[Co
     return list(map(CompletionItem, names)) or [CompletionItem(typed, type="file")]
 
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def output_option(text: str, metavar: str = "FILE") -> Callable[[F], F]:
+    return click.option(
+        "-o",
+        "--output",
+        type=click.Path(dir_okay=False, path_type=Path),
+        metavar=metavar,
+        help=text,
+    )
 
-model_option = click.option(
-    "--model",
-    default="default",
-    type=click.Path(),
-    metavar="FILE",
-    help="Default: the shipped model.",
+
+def sidecar_option(text: str) -> Callable[[F], F]:
+    kinds = click.Choice(["txt", "caption", "xmp", "xmp-adobe"], case_sensitive=False)
+    return click.option("--sidecar", type=kinds, help=text)
+
+
+def model_option(
+    text: str = "Default: the shipped model.", metavar: str = "FILE"
+) -> Callable[[F], F]:
+    complete = complete_model if "large" in metavar else None
+    return click.option(
+        "--model",
+        default="default",
+        type=click.Path(),
+        metavar=metavar,
+        shell_complete=complete,
+        help=text,
+    )
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+image_argument = click.argument(
+    "image", type=click.Path(exists=True, dir_okay=False, path_type=Path)
+)
+beam_option = click.option(
+    "--beam-size", default=3, show_default=True, help="Sentences searched at once."
+)
+exclude_option = click.option(
+    "--exclude",
+    multiple=True,
+    metavar="GLOB",
+    help="Pass over files and folders such as '*.png' or drafts. May be repeated.",
 )
 
 encoder_folder_option = click.option(
@@ -30,6 +63,24 @@ encoder_folder_option = click.option(
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Read the encoder's weights here, not from the hub. Also CAPTIONER_ENCODER.",
 )
+
+
+def reading_options(command: F) -> F:
+    """Adds the parameters `caption_key`, `image_key` and `exclude`."""
+    caption = click.option("--caption-key", metavar="KEY", help="The field with the captions.")
+    image = click.option("--image-key", metavar="KEY", help="The field that names the picture.")
+    return caption(image(exclude_option(command)))
+
+
+def decoding_options(command: F) -> F:
+    """Adds the parameters `beam_size`, `length_penalty` and `allow_repeats`."""
+    penalty = click.option(
+        "--length-penalty", type=float, help="Higher favours longer captions. Default: the model's."
+    )
+    repeats = click.option(
+        "--allow-repeats", is_flag=True, help="Let a caption say the same thing twice."
+    )
+    return beam_option(penalty(repeats(command)))
 
 
 def coco_options(command: F) -> F:

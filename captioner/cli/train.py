@@ -7,7 +7,7 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from captioner.cli.shared import F, coco_options, json_option, runtime_options
+from captioner.cli import shared
 
 # Listed here, since their own registries import torch.
 ARCHS = (
@@ -21,16 +21,6 @@ def _recipes(_: click.Context, __: click.Parameter, typed: str) -> list[Completi
 
     names = sorted(name for name in built_in_recipes() if name.startswith(typed))
     return list(map(CompletionItem, names)) or [CompletionItem(typed, type="file")]
-
-
-def reading_options(command: F) -> F:
-    """Adds the parameters `caption_key`, `image_key` and `exclude`."""
-    caption = click.option("--caption-key", metavar="KEY", help="The field with the captions.")
-    image = click.option("--image-key", metavar="KEY", help="The field that names the picture.")
-    exclude = click.option(
-        "--exclude", multiple=True, metavar="GLOB", help="Leave out the pictures that match."
-    )
-    return caption(image(exclude(command)))
 
 
 @click.command()
@@ -76,10 +66,10 @@ def reading_options(command: F) -> F:
     help="Also take the machine's captions that no person has corrected or approved.",
 )
 @click.option("--seed", type=int, help="Default: the recipe's.")
-@reading_options
-@coco_options
-@runtime_options
-@json_option
+@shared.reading_options
+@shared.coco_options
+@shared.runtime_options
+@shared.json_option
 def train(as_json: bool, **options: Any) -> None:
     """Train a model. The same command goes on after a stop.
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from captioner.data.annotations import NO_PICTURES, Entry, read_annotations, select_split
+from captioner.data.annotations.entities import Phrase
 from captioner.data.annotations.entries import SPLITS
 from captioner.data.annotations.texts import has_markers, without_markers
 from captioner.data.archives import PictureFile
@@ -22,7 +23,7 @@ _MOST_NAMED = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Example:
+class Item:
     """One picture with its captions. `name` stays the same when the data set is moved."""
 
     name: str
@@ -30,6 +31,14 @@ class Example:
     picture: PictureFile | None  # None in a set of captions without pictures
     captions: tuple[str, ...]
     split: str | None
+    key: bytes = b""  # of its cached features, once `usable_items` has read the picture
+    is_extra: bool = False
+    phrases: tuple[Phrase, ...] = ()
+
+    @property
+    def entry(self) -> Entry:
+        """As scoring takes it."""
+        return Entry(self.id, self.name, self.captions, self.split)
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,7 @@ def load_dataset(
     image_key: str | None = None,
     exclude: str | Iterable[str] = (),
     entries: list[Entry] | None = None,
-) -> list[Example]:
+) -> list[Item]:
     """The examples of a data set, less those that lack a caption or their picture.
 
     `data` is an annotation file, a folder, or the string "coco", which is downloaded to
@@ -78,9 +87,9 @@ def load_dataset(
     chosen = _limited(_captioned(select_split(entries, split) if split else entries, source), limit)
 
     if image_key == NO_PICTURES:
-        return [_example(entry, None) for entry in chosen]
+        return [_item(entry, None) for entry in chosen]
     if data == "coco" and images is None:
-        return list(map(_example, chosen, coco.fetch_pictures(store, chosen, singly=bool(limit))))
+        return list(map(_item, chosen, coco.fetch_pictures(store, chosen, singly=bool(limit))))
     return _with_pictures(chosen, entries, source, images)
 
 
@@ -107,8 +116,8 @@ def _name(entry: Entry) -> str:
     return entry.file_name or (entry.captions[0] if entry.id is None else str(entry.id))
 
 
-def _example(entry: Entry, picture: PictureFile | None) -> Example:
-    return Example(_name(entry), entry.id, picture, entry.captions, entry.split)
+def _item(entry: Entry, picture: PictureFile | None) -> Item:
+    return Item(_name(entry), entry.id, picture, entry.captions, entry.split)
 
 
 def _captioned(entries: Sequence[Entry], source: Path) -> list[Entry]:
@@ -143,7 +152,7 @@ def _limited(entries: list[Entry], limit: int | None) -> list[Entry]:
 
 def _with_pictures(
     chosen: list[Entry], entries: list[Entry], source: Path, images: Path | None
-) -> list[Example]:
+) -> list[Item]:
     loose = [x for x in entries if not x.picture and (x.file_name or x.id is not None)]
     if not loose:
         if images:
@@ -152,14 +161,14 @@ def _with_pictures(
                 f"{source} {why}, so nothing in --images {images} can be matched to it. "
                 "If a field names them, say which with --image-key."
             )
-        return [_example(entry, entry.picture) for entry in chosen]
+        return [_item(entry, entry.picture) for entry in chosen]
     # All are looked up, so that none of the chosen can take the picture of another entry.
     search = PictureSearch(source, images)
     files = {(e.id, e.file_name): f for e, f in zip(loose, search.find(loose), strict=True)}
     are_numbers = all(entry.file_name is None and isinstance(entry.id, int) for entry in loose)
     if are_numbers and not images and not any(files.values()):
         logger.warning("%s has numbers but no pictures, so it is text alone. See --images.", source)
-        return [_example(entry, None) for entry in chosen]
+        return [_item(entry, None) for entry in chosen]
     pairs = [(x, x.picture or files.get((x.id, x.file_name))) for x in chosen]
     missing = [_name(entry) for entry, picture in pairs if picture is None]
     if 2 * len(missing) > len(chosen):
@@ -169,7 +178,7 @@ def _with_pictures(
             f"Name their folder with --images, or take the text alone: --image-key {NO_PICTURES}."
         )
     _say_left_out(source, missing, "that cannot be found")
-    return [_example(entry, picture) for entry, picture in pairs if picture is not None]
+    return [_item(entry, picture) for entry, picture in pairs if picture is not None]
 
 
 def _say_left_out(source: Path, names: list[str], why: str) -> None:

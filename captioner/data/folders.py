@@ -17,6 +17,7 @@ from pathlib import Path
 from captioner.data.extras import JPEG_XL, RAW, Extra
 from captioner.errors import CaptionerError
 from captioner.files import AnyPath
+from captioner.terminal import printable
 
 log = logging.getLogger(__name__)
 
@@ -59,25 +60,27 @@ class Scan:
     unsupported: Counter[str] = field(default_factory=Counter)  # by suffix, such as ".cr2"
     problems: list[str] = field(default_factory=list)  # paths that are absent or cannot be listed
 
+    def with_warnings(self) -> list[str]:
+        """The pictures, after a warning for whatever was left out."""
+        for problem in self.problems:
+            log.warning("%s", printable(problem))
+        if others := by_suffix(self.unsupported):
+            log.warning("Left out, as their formats cannot be read: %s.", others)
+        return self.pictures
+
 
 def find_pictures(paths: Iterable[AnyPath], exclude: str | Iterable[str] = ()) -> list[Path]:
-    """The pictures of `scan_pictures`, with a warning for whatever was left out."""
-    scan = scan_pictures(paths, exclude)
-    for problem in scan.problems:
-        log.warning("%s", problem)
-    if scan.unsupported:
-        log.warning("Left out, as their formats cannot be read: %s.", by_suffix(scan.unsupported))
-    return [Path(picture) for picture in scan.pictures]
+    return list(map(Path, scan_pictures(paths, exclude).with_warnings()))
 
 
-def scan_pictures(paths: Iterable[AnyPath], exclude: str | Iterable[str] = ()) -> Scan:
+def scan_pictures(paths: AnyPath | Iterable[AnyPath], exclude: str | Iterable[str] = ()) -> Scan:
     """The files named, and the pictures under the folders named by order of path, each once.
 
     `exclude` holds patterns, as `excluder` takes them. No picture is opened. Finding none is an
     error.
     """
     scan, walker = Scan(), _Walker(excluder(exclude))
-    named = [name for path in paths for name in _expanded(os.fspath(path))]
+    named = [name for path in path_list(paths) for name in _expanded(path)]
     for path in named:
         if len(named) > 1 and _suffix(path.rstrip("/" + os.sep)) in _LIBRARIES:
             continue  # `*` brought it along
@@ -92,6 +95,10 @@ def scan_pictures(paths: Iterable[AnyPath], exclude: str | Iterable[str] = ()) -
     return scan
 
 
+def path_list(paths: AnyPath | Iterable[AnyPath]) -> list[str]:
+    return [os.fspath(x) for x in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+
+
 def excluder(patterns: str | Iterable[str]) -> Callable[[str], bool]:
     """Whether a path is left out, in any letter case: by `*.png`, `drafts` or `2019/raw/*`.
 
@@ -100,7 +107,7 @@ def excluder(patterns: str | Iterable[str]) -> Callable[[str], bool]:
     """
     globs = [
         os.path.normpath(glob_).replace(os.sep, "/").removeprefix("**/").strip("/")
-        for glob_ in ([patterns] if isinstance(patterns, str) else patterns)
+        for glob_ in path_list(patterns)
     ]
     if not globs:
         return lambda path: False

@@ -14,7 +14,7 @@ _CLOSED = re.compile(r"[.!?…。！？।။។؟]\W*$")
 
 
 def written_tokens(text: str) -> list[str]:
-    """A last full stop is left out: like the first capital, it is one of a model's habits."""
+    """A last full stop is left out: the model file says when to add it, and a first capital."""
     shape = text if text.isascii() else "".join("x" if _is_in_word(c) else c for c in text)
     tokens = []
     for match in _TOKEN.finditer(shape):

@@ -207,12 +207,8 @@ class Packet:
         return element
 
 
-def read_sidecar(path: str | os.PathLike[str]) -> Texts:
-    """The texts of an .xmp file. A file that is absent or empty has none."""
-    return open_sidecar(path).texts
-
-
 def open_sidecar(path: str | os.PathLike[str]) -> Packet:
+    """A file that is absent or empty gives a blank packet."""
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path is slow to make
             return Packet(file.read())
@@ -220,13 +216,6 @@ def open_sidecar(path: str | os.PathLike[str]) -> Packet:
         return Packet()
     except XmpError as error:
         raise XmpError(f"{path}: {error}") from error
-
-
-def with_texts(content: bytes, texts: Texts) -> bytes:
-    """The packet, which may be empty, with these texts as its default language's."""
-    packet = Packet(content)
-    packet.set_texts(texts)
-    return packet.encoded()
 
 
 def _tag(name: str) -> str:

@@ -3,30 +3,17 @@
 import hashlib
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from captioner.data.annotations import Entry, read_annotations
-from captioner.data.annotations.entities import Phrase
-from captioner.data.datasets import Example, load_dataset
+from captioner.data.datasets import Item as Item
+from captioner.data.datasets import load_dataset
 from captioner.data.pictures import PictureError
 from captioner.data.tokenizer import tokenize
 from captioner.features.cache import content_keys
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, slots=True)
-class Item(Example):
-    """An example whose captions have words, with the key under which its features are cached."""
-
-    key: bytes  # of the picture's content, or else of the captions
-    is_extra: bool = False
-    phrases: tuple[Phrase, ...] = ()
-
-    @property
-    def entry(self) -> Entry:
-        return Entry(self.id, self.name, self.captions, self.split)
 
 
 @dataclass(frozen=True)
@@ -56,11 +43,11 @@ class DataSource:
 
     def examples(
         self, limit: int | None, split: str | None = None, entries: list[Entry] | None = None
-    ) -> list[Example]:
+    ) -> list[Item]:
         return load_dataset(**vars(self), limit=limit, split=split, entries=entries)
 
 
-def usable_items(examples: Sequence[Example]) -> list[Item]:
+def usable_items(examples: Sequence[Item]) -> list[Item]:
     """Names and leaves out those whose file cannot be opened, or whose captions have no words."""
     keys = iter(content_keys([x.picture for x in examples if x.picture is not None]))
     items = []
@@ -75,7 +62,7 @@ def usable_items(examples: Sequence[Example]) -> list[Item]:
         elif not captions:
             log.warning("Left out %s: its captions have no words", x.name)
         else:
-            items.append(Item(x.name, x.id, x.picture, captions, x.split, key))
+            items.append(replace(x, captions=captions, key=key))
     return items
 
 

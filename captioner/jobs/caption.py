@@ -1,10 +1,10 @@
 """Captions files and folders into a table, a gallery or sidecars, and goes on where it stopped."""
 
 import logging
-import os
+import signal
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args
@@ -77,7 +77,7 @@ def caption_files(
         raise UsageError("--keywords-only needs --keywords N, and --sidecar txt or caption.")
     if list_unsure and not min_confidence:
         raise UsageError("--list-unsure needs --min-confidence.")
-    scan = scan_pictures([paths] if isinstance(paths, str | os.PathLike) else paths, exclude)
+    scan = scan_pictures(paths, exclude)
     captioner = Captioner(
         *models, device=device, precision=precision, encoder_folder=encoder_folder
     )
@@ -143,6 +143,16 @@ def check_outputs(output: AnyPath | None, sidecar: SidecarKind | None) -> None:
         from captioner.labels.output_file import OUTPUT_SUFFIXES
 
         check_target(Path(output), OUTPUT_SUFFIXES)
+
+
+@contextmanager
+def ending_as_by_ctrl_c() -> Iterator[None]:
+    """A request to end is as good as Ctrl-C: the output is written from what there is."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _check_choice(name: str, value: str, choices: object) -> None:

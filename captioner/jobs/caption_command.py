@@ -1,7 +1,6 @@
 """From the flags of `captioner caption` to the job that they ask for, with its results printed."""
 
 import os
-import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields
@@ -10,7 +9,7 @@ from typing import Any
 
 from captioner.captioning.options import CaptionOptions
 from captioner.errors import UsageError
-from captioner.jobs.caption import CaptionSummary, caption_files
+from captioner.jobs.caption import CaptionSummary, caption_files, ending_as_by_ctrl_c
 from captioner.outputs.result_printer import ResultPrinter
 
 _NOT_FOR_REGIONS = {
@@ -47,13 +46,11 @@ def run_caption_command(
             if flags.pop(name) != default:
                 raise UsageError(f"--regions takes no --{name.replace('_', '-')}.")
         job = partial(caption_regions, count=regions, on_result=printer.show)
-    # A request to end is as good as Ctrl-C: the output is written from what there is.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        summary = job(named, options=options, **flags)
+        with ending_as_by_ctrl_c():
+            summary = job(named, options=options, **flags)
         printer.begin()
     finally:
-        signal.signal(signal.SIGTERM, before)
         printer.end()
     return summary
 

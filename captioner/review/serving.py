@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import socket
 import threading
 import time
@@ -16,14 +15,13 @@ from typing import Any
 from waitress import wasyncore
 from waitress.server import create_server
 
-from captioner.data.folders import by_suffix, scan_pictures
+from captioner.data.folders import scan_pictures
 from captioner.errors import CaptionerError, UsageError
 from captioner.files import AnyPath
-from captioner.jobs.caption import check_outputs
+from captioner.jobs.caption import check_outputs, ending_as_by_ctrl_c
 from captioner.labels.request import SidecarKind
 from captioner.review.app import App
 from captioner.review.session import Session
-from captioner.terminal import printable
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +53,7 @@ def review_files(
         closing(open_session(paths, output, sidecar, exclude)) as session,
         serving(session, port) as app,
         suppress(KeyboardInterrupt),
-        _ending_as_by_ctrl_c(),
+        ending_as_by_ctrl_c(),
     ):
         on_ready(app.address)
         log.info("Each change is saved at once. Ctrl-C ends the review.")
@@ -76,13 +74,9 @@ def open_session(
     if output is None and sidecar is None:
         raise UsageError("Say where the captions are kept: -o FILE, --sidecar KIND, or both.")
     check_outputs(output, sidecar)
-    scan = scan_pictures([paths] if isinstance(paths, str | os.PathLike) else paths, exclude)
-    for problem in scan.problems:
-        log.warning("%s", printable(problem))
-    if scan.unsupported:
-        log.warning("Left out, as their formats cannot be read: %s.", by_suffix(scan.unsupported))
-    session = Session(scan.pictures, None if output is None else Path(output), sidecar)
-    if session.listing.counts()["states"].get("empty") == len(scan.pictures):
+    pictures = scan_pictures(paths, exclude).with_warnings()
+    session = Session(pictures, None if output is None else Path(output), sidecar)
+    if session.listing.counts()["states"].get("empty") == len(pictures):
         log.info("None of these pictures has a caption in %s yet.", " or ".join(session.places))
     return session
 
@@ -108,12 +102,3 @@ def serving(session: Session, port: int = 0) -> Iterator[App]:
         server.task_dispatcher.shutdown()
         server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))
         thread.join()
-
-
-@contextmanager
-def _ending_as_by_ctrl_c() -> Iterator[None]:
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)

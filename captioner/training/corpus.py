@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from captioner.data.annotations.entities import Phrase
-from captioner.data.datasets import Example
+from captioner.data.datasets import Item
 from captioner.data.listing import PictureFile
 from captioner.data.pictures import PictureError
 from captioner.errors import CaptionerError
-from captioner.evaluation.items import Item, usable_items, with_pictures, without_unreadable
+from captioner.evaluation.items import usable_items, with_pictures, without_unreadable
 
 _VALIDATION_SHARE, _MOST_CUT = 0.1, 1000
 _SMALL_CAPTIONS = 5000
@@ -73,7 +73,7 @@ class Corpus:
 
 
 def build_corpus(
-    sets: Sequence[Sequence[Example]], extra_sets: Sequence[Sequence[Example]], seed: int
+    sets: Sequence[Sequence[Item]], extra_sets: Sequence[Sequence[Item]], seed: int
 ) -> Corpus:
     """Extra sets give their training pictures only. Text validates only if nothing else can."""
     parts = [_split(examples) for examples in sets]
@@ -95,7 +95,7 @@ def build_corpus(
     return Corpus(train, val, [item for part in parts for item in part.test]).checked()
 
 
-def _split(examples: Sequence[Example]) -> Corpus:
+def _split(examples: Sequence[Item]) -> Corpus:
     corpus = Corpus([], [], [])
     for item in usable_items(examples):
         if (split := item.split or "train") not in vars(corpus):

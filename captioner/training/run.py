@@ -1,7 +1,6 @@
 """What `captioner train` does: settles the recipe, reads the data, and starts a trainer."""
 
 import logging
-import os
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -11,7 +10,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from captioner.data.annotations.entities import is_entities, read_phrases
-from captioner.data.datasets import Example
+from captioner.data.datasets import Item
+from captioner.data.folders import path_list
 from captioner.data.model_file import ModelFile
 from captioner.errors import CaptionerError, UsageError
 from captioner.evaluation.items import DataSource
@@ -58,7 +58,7 @@ def train(
     `images` says where the pictures are for each set of `data` and then of `extra`, in order.
     Captions that `caption` wrote and no person has approved are left out, unless `all_labels`.
     """
-    paths, extras, folders = map(_listed, (data, extra, images))
+    paths, extras, folders = map(path_list, (data, extra, images))
     if len(folders) > len(paths + extras):
         raise UsageError("There are more folders of pictures than data sets.")
     runtime = RuntimeOptions(device, precision, encoder_folder)
@@ -93,7 +93,7 @@ def train(
         return trainer(settled, corpus, parent, folder, world, runtime).run(origin)
 
 
-def _by_people(source: DataSource, limit: int | None) -> list[Example]:
+def _by_people(source: DataSource, limit: int | None) -> list[Item]:
     """The examples less those whose caption is known to be the machine's alone."""
     examples = source.examples(limit)
     files = [str(x.picture) for x in examples if isinstance(x.picture, Path)]
@@ -110,10 +110,6 @@ def _by_people(source: DataSource, limit: int | None) -> list[Example]:
     message = "%s: left out %s captions that no person wrote or approved. --all-labels takes them."
     log.warning(message, source.data, f"{len(found):,}")
     return kept
-
-
-def _listed(paths: AnyPath | Sequence[AnyPath]) -> list[str]:
-    return [os.fspath(x) for x in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
 @dataclass(frozen=True)

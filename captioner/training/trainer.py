@@ -182,6 +182,5 @@ class Trainer(ABC):
 
 
 def _scores(row: dict[str, float]) -> dict[str, float]:
-    return {
-        k: v for k, v in row.items() if k not in ("stage", "epoch", "seconds", "loss", "reward")
-    }
+    others = ("stage", "epoch", "seconds", "loss", "reward")
+    return {name: value for name, value in row.items() if name not in others}

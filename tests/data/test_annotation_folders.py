@@ -2,8 +2,9 @@ import pytest
 
 from captioner.data.annotations import read_annotations
 from captioner.data.datasets import load_dataset
-from captioner.data.xmp import Texts, with_texts
+from captioner.data.xmp import Texts
 from captioner.errors import CaptionerError
+from tests.labels.people import with_texts
 
 
 def write(folder, files):

@@ -6,7 +6,8 @@ import pytest
 from PIL import Image
 
 from captioner.data.photo_metadata import embedded_packet
-from captioner.data.xmp import Packet, Texts, XmpError, read_sidecar, with_texts
+from captioner.data.xmp import Packet, Texts, XmpError
+from tests.labels.people import read_sidecar, with_texts
 
 needs_exiftool = pytest.mark.skipif(not shutil.which("exiftool"), reason="needs exiftool")
 

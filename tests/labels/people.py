@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lxml import html
 
-from captioner.data.xmp import Texts, read_sidecar, with_texts
+from captioner.data.xmp import Packet, Texts, open_sidecar
 
 TABLES = ["c.csv", "c.tsv", "c.json", "c.jsonl"]
 
@@ -38,6 +38,16 @@ def save(table, records, *, as_excel=False):
                 if as_excel and "confidence" in record:
                     record = record | {"confidence": record["confidence"].replace(".", ",")}
                 writer.writerow(record)
+
+
+def read_sidecar(path):
+    return open_sidecar(path).texts
+
+
+def with_texts(content, texts):
+    packet = Packet(content)
+    packet.set_texts(texts)
+    return packet.encoded()
 
 
 def sidecar(kind, picture):

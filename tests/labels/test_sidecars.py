@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from captioner.data.xmp import Texts, read_sidecar, with_texts
+from captioner.data.xmp import Texts
+from tests.labels.people import read_sidecar, with_texts
 from tests.outputs import fake_captioner
 from tests.outputs.fake_captioner import FakeCaptioner, paint, read
 

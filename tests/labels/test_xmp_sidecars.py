@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from captioner.data.xmp import Texts, open_sidecar, read_sidecar, with_texts
+from captioner.data.xmp import Texts, open_sidecar
 from captioner.labels.label_set import open_labels
 from captioner.review.edits import set_text
 from tests.data.test_pictures import dng, saved
-from tests.labels.people import shown
+from tests.labels.people import read_sidecar, shown, with_texts
 from tests.outputs import fake_captioner
 from tests.outputs.fake_captioner import paint
 

@@ -118,6 +118,8 @@ def test_on_a_phone_markup_stays_text_and_every_control_has_a_name(caption, revi
     [row] = rows("c.jsonl")
     assert (row["text"], row["keywords"]) == ("Left by a tap", [markup])
     assert names(page) == [name]
+    page.evaluate("document.body.style.minHeight = '2000px', scrollTo(0, 1000)")
+    expect(page.get_by_role("button", name="Undo")).to_be_in_viewport()
     assert page.locator("article img, article b").count() == 1
     assert page.evaluate("document.documentElement.scrollWidth") == 320
     lines = [line.strip(" -'") for line in page.locator("body").aria_snapshot().splitlines()]

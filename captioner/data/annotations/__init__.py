@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from captioner.data.annotations.entries import Entry, gather, select_split
+from captioner.data.annotations.entries import Entry, gather, has_captions, select_split
 from captioner.data.annotations.json_formats import value_rows
 from captioner.data.annotations.reading import ReadOptions, Role
 from captioner.data.annotations.single_file import naming, read_file
 from captioner.data.archives import Member, is_archive
-from captioner.data.folders import path_excluder
+from captioner.data.folders import path_excluder, path_list
 from captioner.data.garbage import no_garbage_collection
 from captioner.errors import CaptionerError
 from captioner.files import AnyPath
@@ -44,10 +44,8 @@ def read_annotations(
     `path` is an annotation file, an archive or a folder. Where it holds both the truth and a
     model's captions, `role` chooses. The keys name the fields outright, nested ones as `a.b`.
     """
-    patterns = [exclude] if isinstance(exclude, str) else list(exclude)
-    reading = ReadOptions(
-        role, caption_key, None if image_key == NO_PICTURES else image_key, patterns
-    )
+    image_key = None if image_key == NO_PICTURES else image_key
+    reading = ReadOptions(role, caption_key, image_key, path_list(exclude))
     entries = read_entries(Path(path), reading)
     say_what_was_read(Path(path), entries, reading)
     return entries
@@ -94,6 +92,6 @@ def say_what_was_read(source: object, entries: list[Entry], reading: ReadOptions
 
 
 def _checked(entries: list[Entry], source: object) -> list[Entry]:
-    if not any(entry.captions for entry in entries):
+    if not has_captions(entries):
         raise CaptionerError(f"{source}: there are no captions in it")
     return entries

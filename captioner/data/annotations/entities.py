@@ -11,6 +11,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from captioner.data.annotations.entries import Entry
+from captioner.data.annotations.single_file import naming, read_text
 from captioner.errors import CaptionerError
 
 # Left, top, right and bottom, as shares of the picture's sides, so that any copy of it will do.
@@ -109,9 +110,5 @@ def _number(element: ElementTree.Element, place: str) -> float:
 
 
 def _text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except OSError as error:
-        raise CaptionerError(f"{path}: {error.strerror}") from error
-    except UnicodeError as error:
-        raise CaptionerError(f"{path} is not UTF-8 text: {error}") from error
+    with naming(path):
+        return read_text(path)

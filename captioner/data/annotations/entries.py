@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from captioner.data.archives import Member
 from captioner.errors import CaptionerError, UsageError
@@ -27,25 +27,7 @@ class Entry:
     file_name: str | None
     captions: tuple[str, ...]
     split: str | None
-
-    @property
-    def picture(self) -> Member | None:
-        return None
-
-
-@dataclass(frozen=True, slots=True)
-class PackedEntry(Entry):
-    """One whose picture is in the same archive or Parquet file as its captions."""
-
-    member: Member
-
-    @property
-    def picture(self) -> Member:
-        return self.member
-
-
-def packed(entry: Entry, member: Member) -> PackedEntry:
-    return PackedEntry(entry.id, entry.file_name, entry.captions, entry.split, member)
+    picture: Member | None = field(default=None, repr=False)  # if it is in the same archive
 
 
 # An Entry's fields, for one line of a file. Several rows may speak of the same picture.
@@ -54,6 +36,10 @@ Row = tuple[int | str | None, str | None, Sequence[str], str | None]
 
 class FormatError(CaptionerError):
     """A fault in an annotation file. `read_annotations` puts the file's name before it."""
+
+
+def has_captions(entries: Iterable[Entry]) -> bool:
+    return any(entry.captions for entry in entries)
 
 
 def split_name(name: str | None) -> str | None:
@@ -119,6 +105,6 @@ def with_folder_splits(entries: list[Entry]) -> list[Entry]:
     if "train" not in split_of.values():
         return entries
     return [
-        Entry(entry.id, entry.file_name, entry.captions, entry.split or split_of[folder])
+        replace(entry, split=entry.split or split_of[folder])
         for entry, folder in zip(entries, folders, strict=True)
     ]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from captioner.data.annotations.entries import Entry, packed, split_in, with_folder_splits
+from captioner.data.annotations.entries import Entry, has_captions, split_in, with_folder_splits
 from captioner.data.annotations.reading import ReadOptions
 from captioner.data.annotations.sidecars import TEXT_SIDECARS, SidecarCaptions
 from captioner.data.annotations.single_file import METADATA, naming, read_file
@@ -47,7 +47,7 @@ def read_archive(path: Path, reading: ReadOptions) -> list[Entry]:
     for entry in _read(root, reading):
         member = root.path / (entry.file_name or "")
         assert isinstance(member, Member)
-        entries.append(packed(entry, member) if member.at in archive.members else entry)
+        entries.append(replace(entry, picture=member) if member.at in archive.members else entry)
     return entries
 
 
@@ -68,7 +68,7 @@ def _read(root: Listing, reading: ReadOptions) -> list[Entry]:
     undescribed = [name for name in pictures if not name.startswith(tuple(described))]
     sidecars = SidecarCaptions(reading)
     entries += sidecars.entries(root, undescribed)
-    if not _has_captions(entries):
+    if not has_captions(entries):
         files = [name for name in root.names if _ANNOTATION_FILE.fullmatch(name)]
         if len(files) == 1:
             return read_file(folder / files[0], reading)
@@ -78,7 +78,7 @@ def _read(root: Listing, reading: ReadOptions) -> list[Entry]:
             if shards := _shards(root, reading):
                 return _read_shards(folder, shards, reading)
             entries = entries if pictures else list(sidecars.without_pictures(folder))
-    if _has_captions(entries):
+    if has_captions(entries):
         for fault in sidecars.faults:
             logger.warning("Left out %s", fault)
         return with_folder_splits(entries)
@@ -89,10 +89,6 @@ def _read(root: Listing, reading: ReadOptions) -> list[Entry]:
         ".caption or .xmp file beside each picture, and .tar or .parquet shards."
         + (advice if any(re.match(r"(train|val)201[47]", name) for name in root.names) else "")
     )
-
-
-def _has_captions(entries: list[Entry]) -> bool:
-    return any(entry.captions for entry in entries)
 
 
 def _subfolders(listing: Listing) -> Iterator[tuple[str, Listing]]:

@@ -5,10 +5,11 @@ import threading
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from captioner.data.annotations.entries import Entry, FormatError, gather, packed
+from captioner.data.annotations.entries import Entry, FormatError, gather
 from captioner.data.annotations.fields import find_fields, position_of
 from captioner.data.annotations.reading import ReadOptions
 from captioner.data.annotations.records import Records
@@ -45,7 +46,7 @@ def read_parquet(path: Path, reading: ReadOptions) -> list[Entry]:
         reading.image_key = image_key
     rows = list(reader.rows(enumerate(records, 1), "row"))
     reading.picture_fields = {top: None}
-    pictures = _Pictures(path, column)
+    pictures = _PictureColumn(path, column)
     names = [
         name or own or (f"{path.stem}/{at}" if id_ is None else str(id_))
         for at, ((id_, name, _, _), own) in enumerate(zip(rows, paths, strict=True))
@@ -60,7 +61,7 @@ def read_parquet(path: Path, reading: ReadOptions) -> list[Entry]:
         (id_ if is_id else None, name, texts, split)
         for (id_, _, texts, split), name in zip(rows, names, strict=True)
     )
-    return [packed(entry, members[str(entry.file_name)]) for entry in entries]
+    return [replace(entry, picture=members[str(entry.file_name)]) for entry in entries]
 
 
 def _is_vector(leaf: Any) -> bool:
@@ -82,7 +83,7 @@ def _picture_column(binary: list[str], reading: ReadOptions) -> str | None:
     return binary[at or 0] if binary else None
 
 
-def _told_apart(names: list[str], pictures: "_Pictures") -> Iterator[str]:
+def _told_apart(names: list[str], pictures: "_PictureColumn") -> Iterator[str]:
     """Rows with one name are one picture only if their bytes agree: some sets reuse image.jpg."""
     counts = Counter(names)
     known: dict[str, dict[bytes, str]] = {}
@@ -94,20 +95,20 @@ def _told_apart(names: list[str], pictures: "_Pictures") -> Iterator[str]:
         yield name
 
 
-class _Pictures:
+class _PictureColumn:
     """One column's pictures, by row number. A row group can be read only from its start."""
 
     # Shared by all files, so that memory and open files do not grow with the number of shards.
     _lock = threading.Lock()
-    _kept: OrderedDict[tuple["_Pictures", int], bytes] = OrderedDict()  # noqa: RUF012
+    _kept: OrderedDict[tuple["_PictureColumn", int], bytes] = OrderedDict()  # noqa: RUF012
     _kept_bytes = 0
-    _cursor: tuple["_Pictures", range, Iterator[bytes]] | None = None  # with the rows to come
+    _cursor: tuple["_PictureColumn", range, Iterator[bytes]] | None = None  # with the rows to come
 
     def __init__(self, path: Path, column: str) -> None:
         self.path, self._column = path, column
 
     def read(self, name: str) -> bytes:
-        row, shared = int(name), _Pictures
+        row, shared = int(name), _PictureColumn
         with self._lock, _arrow_errors():
             if (self, row) in self._kept:
                 return self._kept[self, row]
