@@ -380,6 +380,8 @@ class LabelSet:
         except (CaptionerError, OSError) as error:
             if ends_the_run(error):
                 raise
+            if isinstance(error, EditedMeanwhile) and not self._request.settings:
+                return  # a running `caption` was first; the next look takes in what it wrote
             self.problems[picture] = str(error)
             is_untouched = self._request.existing in ("skip", "keep", "renew")
             if isinstance(error, UnreadableText) and is_untouched and len(self._views) == 1:

@@ -295,7 +295,7 @@ def _replace(sidecar: Path, content: bytes, expected_stamp: str) -> None:
 
     def check_unedited() -> None:
         if stamp(str(sidecar)) != expected_stamp:
-            raise CaptionerError(f"{printable(str(sidecar))} was edited meanwhile, and is kept.")
+            raise EditedMeanwhile(f"{printable(str(sidecar))} was edited meanwhile, and is kept.")
 
     # A new file need not wait for the disk: if a power cut empties it, it counts as missing.
     is_there = bool(expected_stamp)
