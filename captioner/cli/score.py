@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from captioner.cli.shared import runtime_options
+from captioner.data.garbage import no_garbage_collection
 
 _INPUT = click.Path(exists=True, path_type=Path)
 _INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -88,9 +89,9 @@ def score(per_image: Path | None, style: str, as_json: bool, **options: Any) -> 
       captioner score labels.csv --images photos --per-image worst.csv
     """
     if not options["images"]:
-        # Scoring makes millions of small objects and no cycles, so collecting only costs time.
-        gc.disable()
-        click.get_current_context().call_on_close(gc.enable)
+        context = click.get_current_context()
+        context.with_resource(no_garbage_collection())
+        context.call_on_close(gc.freeze)  # or the collector would go through it all on the way out
         if "numpy" not in sys.modules:  # its threads would spin, with too little to share out
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from captioner.jobs.score import score as score_files

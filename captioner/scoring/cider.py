@@ -54,5 +54,6 @@ class Cider:
     def _weigh(self, order: int, counts: Counts) -> tuple[Floats, Floats]:
         """Each entry's inverse document frequency, and each sentence's tf-idf norm."""
         weights = self.frequencies.weights(order, counts.hashes)[counts.ngrams]
-        squares = (weights * counts.counts) ** 2
+        squares = weights * counts.counts
+        squares *= squares
         return weights, np.sqrt(np.bincount(counts.sentences(), squares, len(counts.offsets) - 1))

@@ -11,7 +11,15 @@ from numpy.typing import NDArray
 
 from captioner.errors import CaptionerError
 from captioner.files import AnyPath, write_atomically
-from captioner.scoring.ngrams import LONGEST, Floats, Hashes, Integers, ReferenceNgrams, find
+from captioner.scoring.ngrams import (
+    LONGEST,
+    Floats,
+    Hashes,
+    Integers,
+    ReferenceNgrams,
+    find,
+    sorted_set,
+)
 
 _FORMAT = {"format": "captioner document frequencies 1"}
 
@@ -27,12 +35,11 @@ class DocumentFrequencies:
     @classmethod
     def of(cls, references: ReferenceNgrams) -> "DocumentFrequencies":
         sizes = np.diff(references.picture_offsets)
-        picture_of_sentence = np.repeat(np.arange(len(sizes)), sizes)
         hashes, counts = [], []
         for order in references.orders:
-            width = max(1, len(order.hashes))
-            cells = np.sort(picture_of_sentence[order.sentences()] * width + order.ngrams)
-            frequency = np.bincount(cells[np.diff(cells, prepend=-1) > 0] % width)
+            entries = np.diff(order.offsets[references.picture_offsets])
+            cells = sorted_set(np.repeat(np.arange(len(sizes)) << 32, entries) | order.ngrams)
+            frequency = np.bincount(cells & 0xFFFFFFFF)
             common = np.flatnonzero(frequency > 1)  # seen once weighs the same as never seen
             hashes.append(order.hashes[common])
             counts.append(frequency[common].astype(np.int32))
@@ -82,8 +89,11 @@ class DocumentFrequencies:
         return f"{self.pictures}-{sha256(content).hexdigest()[:8]}"
 
     def weights(self, order: int, hashes: Hashes) -> Floats:
-        """The inverse document frequency of n-grams of `order` + 1 words."""
-        found, places = find(self.hashes[order], hashes)
+        """The inverse document frequency of sorted, distinct n-grams of `order` + 1 words."""
+        if len(hashes) < len(self.hashes[order]):  # both are sorted, so look up the fewer
+            found, places = find(self.hashes[order], hashes)
+        else:
+            places, found = find(hashes, self.hashes[order])
         frequency = np.ones(len(hashes))
         frequency[found] = self.counts[order][places]
         return np.log(self.pictures / frequency)

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+Integer = TypeVar("Integer", bound=np.integer[Any])
 Integers = NDArray[np.integer[Any]]
 Floats = NDArray[np.float64]
 Hashes = NDArray[np.uint64]
@@ -68,9 +69,27 @@ def join(left: Integers, right: Integers) -> tuple[Integers, Integers]:
 def find(table: Integers, values: Integers) -> tuple[Integers, Integers]:
     """The indices of those `values` that are in the sorted `table`, and their places there."""
     places = np.searchsorted(table, values)
-    inside = np.flatnonzero(places < len(table))
-    found = inside[table[places[inside]] == values[inside]]
+    found = np.flatnonzero(table.take(places, mode="clip") == values) if len(table) else places[:0]
     return found, places[found]
+
+
+def sorted_set(values: NDArray[Integer]) -> NDArray[Integer]:
+    """The distinct values in order. Quickest where they come in sorted runs."""
+    ordered = np.sort(values, kind="stable")
+    return ordered[_edges(ordered)[:-1]]
+
+
+def runs_of(values: Integers) -> tuple[Integers, Integers]:
+    """Where each run of equal values starts, and its size."""
+    edges = np.flatnonzero(_edges(values))
+    return edges[:-1], edges[1:] - edges[:-1]
+
+
+def _edges(values: Integers) -> NDArray[np.bool_]:
+    """(values + 1,) whether a run starts or ends before each value, and after the last."""
+    is_edge = np.ones(len(values) + 1, bool)
+    np.not_equal(values[1:], values[:-1], out=is_edge[1:-1])
+    return is_edge
 
 
 @dataclass(frozen=True)
@@ -95,24 +114,25 @@ class Ngrams:
         known = WordHashes()
         firsts = range(0, max(1, len(sentences)), _BLOCK)
         blocks = [list(_counted(sentences[at : at + _BLOCK], known)) for at in firsts]
-        self.orders = [_merged(parts) for parts in zip(*blocks, strict=True)]
+        # Popped, so that one order's memory serves the next.
+        self.orders = [_merged([block.pop(0) for block in blocks]) for _ in range(LONGEST)]
 
 
 def _counted(sentences: Sequence[Sequence[str]], known: WordHashes) -> Iterable[Counts]:
     """For each n in turn."""
-    lengths, rows = lengths_of(sentences), np.arange(len(sentences) + 1)
-    sentence_of_word = np.repeat(rows[:-1], lengths)
+    lengths = lengths_of(sentences)
+    sentence_of_word = np.repeat(np.arange(len(sentences)), lengths)
     hashes = words = np.fromiter(map(known.__getitem__, chain.from_iterable(sentences)), np.uint64)
     room = np.repeat(np.cumsum(lengths), lengths) - np.arange(len(words))
     for n in range(1, LONGEST + 1):
         starts = np.flatnonzero(room >= n)
         table, columns = np.unique(hashes[starts], return_inverse=True)
-        width = max(1, len(table))
-        cells, counts = np.unique(sentence_of_word[starts] * width + columns, return_counts=True)
+        cells = np.sort(sentence_of_word[starts] << 32 | columns, kind="stable")  # nearly sorted
+        firsts, counts = runs_of(cells)
         yield Counts(
             table,
-            np.searchsorted(cells, rows * width),
-            (cells % width).astype(np.int32),
+            offsets_of(np.bincount(cells[firsts] >> 32, minlength=len(sentences))),
+            cells[firsts].astype(np.int32),
             counts.astype(np.min_scalar_type(counts.max(initial=0))),
         )
         hashes = hashes[:-1] * MULTIPLIER + words[n:]
@@ -121,8 +141,7 @@ def _counted(sentences: Sequence[Sequence[str]], known: WordHashes) -> Iterable[
 def _merged(parts: Sequence[Counts]) -> Counts:
     if len(parts) == 1:
         return parts[0]
-    table = np.sort(np.concatenate([part.hashes for part in parts]))
-    table = np.append(table[:1], table[1:][table[1:] != table[:-1]])
+    table = sorted_set(np.concatenate([part.hashes for part in parts]))
     return Counts(
         table,
         offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),

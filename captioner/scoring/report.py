@@ -83,6 +83,7 @@ def score_captions(
     names = [label(entry, at) for at, entry in enumerate(pictures)]
     objects = None if instances is None else objects_of(pictures, instances)
     scorer = Scorer([x.captions for x in pictures], metrics, frequencies=frequencies, names=names)
+    signature = _signature(_reference_facts(scorer, frequencies), fit)
     chair = None if objects is None else Chair(objects, scorer.references)
     diagnostics.warn_about_text("References", [" ".join(x.captions) for x in pictures], names)
     if "CIDEr" in scorer.keys and not frequencies and len(pictures) < _FEW_PICTURES:
@@ -103,7 +104,7 @@ def score_captions(
         return _described(name, captions, result), result
 
     reports = _compared(map(measured, systems, systems.values()))
-    return Report(_signature(_reference_facts(scorer, frequencies), fit), reports, pictures)
+    return Report(signature, reports, pictures)
 
 
 def score_fit(

@@ -12,12 +12,13 @@ from captioner.scoring import bleu
 from captioner.scoring.cider import Cider
 from captioner.scoring.frequencies import DocumentFrequencies
 from captioner.scoring.meteor.metric import Meteor
+from captioner.scoring.meteor.paraphrases import paraphrases
 from captioner.scoring.metrics import KEYS, mean_statistics, metric_keys, scores_from
 from captioner.scoring.ngrams import Floats, Integers, Overlap, ReferenceNgrams
 from captioner.scoring.rouge import rouge_l
 from captioner.scoring.wording import listed
 
-_BLOCK = 5000  # captions whose n-grams are matched at once
+_BLOCK = 5000  # captions scored at once, which bounds the working memory
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class Scorer:
     ) -> None:
         """`frequencies` replace those of `references` in CIDEr; `names` are for messages."""
         self.keys = metric_keys(metrics)
+        if "METEOR" in self.keys:
+            paraphrases()  # now, since building their index takes more memory than scoring does
         self.references = [_tokenized(captions) for captions in references]
         if not self.references:
             raise CaptionerError("There are no pictures to score.")
@@ -87,25 +90,24 @@ class Scorer:
             raise CaptionerError(f"Pictures are numbered from 0 to {known - 1}.")
 
         numbers = np.asarray(pictures, np.int64)
-        statistics: dict[str, Floats] = {}
-        if self._ngrams:
-            blocks = [slice(at, at + _BLOCK) for at in range(0, len(numbers), _BLOCK)]
-            parts = [self._of_ngrams(candidates[x], numbers[x], self._ngrams) for x in blocks]
-            statistics = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-        if self._meteor:
-            statistics["METEOR"] = self._meteor.statistics(candidates, numbers)
-        if "ROUGE_L" in self.keys:
-            references = (self.references[picture] for picture in pictures)
-            statistics["ROUGE_L"] = mean_statistics(map(rouge_l, candidates, references))
+        blocks = [slice(at, at + _BLOCK) for at in range(0, len(numbers), _BLOCK)]
+        parts = [self._statistics(candidates[block], numbers[block]) for block in blocks]
+        statistics = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
         return Scores(self.keys, statistics, candidates)
 
-    def _of_ngrams(
-        self, candidates: list[list[str]], pictures: Integers, references: ReferenceNgrams
-    ) -> dict[str, Floats]:
-        overlap = Overlap(list(map(_words, candidates)), pictures, references)
-        statistics = {"Bleu": bleu.statistics(overlap)} if self._bleu else {}
-        if self._cider:
-            statistics["CIDEr"] = mean_statistics(self._cider.of_overlap(overlap))
+    def _statistics(self, candidates: list[list[str]], pictures: Integers) -> dict[str, Floats]:
+        statistics = {}
+        if self._ngrams:
+            overlap = Overlap(list(map(_words, candidates)), pictures, self._ngrams)
+            if self._bleu:
+                statistics["Bleu"] = bleu.statistics(overlap)
+            if self._cider:
+                statistics["CIDEr"] = mean_statistics(self._cider.of_overlap(overlap))
+        if self._meteor:
+            statistics["METEOR"] = self._meteor.statistics(candidates, pictures)
+        if "ROUGE_L" in self.keys:
+            references = (self.references[picture] for picture in pictures.tolist())
+            statistics["ROUGE_L"] = mean_statistics(map(rouge_l, candidates, references))
         return statistics
 
 
@@ -118,7 +120,7 @@ def document_frequencies(references: Sequence[Sequence[str]]) -> DocumentFrequen
 def _tokenized(captions: Sequence[str]) -> list[list[str]]:
     if isinstance(captions, str) or not all(isinstance(text, str) for text in captions):
         raise CaptionerError(f"Expected a list of captions, got {captions!r:.80}.")
-    return list(map(tokenize, captions))
+    return [tokenize(text).copy() for text in captions]  # a copy keeps no spare room
 
 
 def _words(tokens: list[str]) -> list[str]:

@@ -32,11 +32,12 @@ def test_each_module_has_its_weight(caption, expected):
     assert Scorer([["sofa"]], "meteor").score([caption]).scores["METEOR"] == pytest.approx(expected)
 
 
-def test_there_is_no_limit_on_length():
-    words = [f"w{number}" for number in range(300)]
-    swapped = " ".join(words[150:] + words[:150])
+@pytest.mark.parametrize("length", [63, 64, 65, 300])
+def test_there_is_no_limit_on_length(length):
+    words = [f"w{number}" for number in range(length)]
+    swapped = " ".join(words[30:] + words[:30])
     score = Scorer([[" ".join(words)]], "meteor").score([swapped]).scores["METEOR"]
-    assert score == pytest.approx(1 - 0.6 * (2 / 300) ** 0.2)
+    assert score == pytest.approx(1 - 0.6 * (2 / length) ** 0.2)
 
 
 @pytest.fixture

@@ -56,6 +56,6 @@ def test_blocks_give_what_the_whole_gives(monkeypatch):
         return {key: values.tolist() for key, values in scores.per_picture.items()}
 
     whole = per_picture()
-    for module in ("ngrams", "scorer", "meteor.sentences"):
+    for module in ("ngrams", "scorer"):
         monkeypatch.setattr(f"captioner.scoring.{module}._BLOCK", 7)
     assert per_picture() == whole

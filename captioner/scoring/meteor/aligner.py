@@ -7,7 +7,7 @@ scores: gains are rounded down, and a match's distance is charged to the paths t
 import numpy as np
 
 from captioner.scoring.meteor.matches import Matches
-from captioner.scoring.ngrams import Integers, offsets_of, ranges
+from captioner.scoring.ngrams import Integers, offsets_of, ranges, runs_of
 
 _BEAM = 40
 _NO_CHUNK = -1
@@ -23,8 +23,7 @@ class _Moves:
     def __init__(
         self, matches: Matches, candidate_lengths: Integers, reference_lengths: Integers
     ) -> None:
-        self.first_slots = offsets_of(reference_lengths + 1)
-        slots = self.first_slots[matches.pairs] + matches.reference_starts
+        self.first_slots, slots = _slots(matches, reference_lengths)
         words = offsets_of(candidate_lengths)[matches.pairs] + matches.candidate_starts
         forced = _alone(slots, matches.reference_lengths) & _alone(words, matches.candidate_lengths)
         skips = np.ones(self.first_slots[-1], np.int64)
@@ -45,7 +44,7 @@ class _Moves:
         self.own_distances, self.later_distances = spread(gaps * forced), spread(gaps * ~forced)
         self.starts = spread(matches.candidate_starts, _NO_CHUNK)
         self.ends = spread(matches.candidate_starts + ours, _NO_CHUNK)
-        self.reaches = spread(matches.reference_starts + theirs)
+        self.reaches = spread(slots + theirs)
         # A match's candidate words as bits, 64 to a lane. A phrase may spill into the next lane.
         ones = ((1 << ours) - 1).astype(np.uint64)
         shifts = (matches.candidate_starts % 64).astype(np.uint64)
@@ -68,24 +67,28 @@ def align(matches: Matches, candidate_lengths: Integers, reference_lengths: Inte
     distances: Integers = np.zeros(count, np.int64)
     reaches: Integers = np.zeros(count, np.int64)
     ends = np.full(count, _NO_CHUNK)  # in the candidate, of the chunk that is open
-    lanes = int(candidate_lengths.max()) // 64 + 2
-    used = np.zeros(count * lanes, np.uint64)  # (paths x lanes,) the candidate words that are taken
+    is_wide = candidate_lengths.max() > 64
+    lanes = int(candidate_lengths.max()) // 64 + 2 if is_wide else 1
+    used: Integers = np.zeros(count * lanes, np.uint64)  # (paths x lanes,) candidate words taken
     history = []
     chunks = np.zeros(count, np.int64)
 
-    for position in range(per_gain):
+    last_positions = np.diff(moves.first_slots) - 1
+    for position in range(last_positions.max() + 1):
         slots = moves.first_slots[pairs] + position
-        inside = reaches > position
+        inside = reaches > slots
         sizes = np.where(inside, 1, moves.sizes[slots])
         taken = ranges(np.where(inside, moves.stay, moves.offsets[slots]), sizes)
         parents = np.repeat(np.arange(len(pairs)), sizes)
-        cells = parents * lanes + moves.lanes[taken]
-        clashes = used[cells] & moves.bits[taken] | used[1:][cells] & moves.spills[taken]
+        cells = parents * lanes + moves.lanes[taken] if is_wide else parents
+        clashes = used[cells] & moves.bits[taken]
+        if is_wide:
+            clashes |= used[1:][cells] & moves.spills[taken]
         free = np.flatnonzero(clashes == 0)
         parents, taken = parents[free], taken[free]
 
         passed = offsets_of(moves.later_distances[taken])
-        eldest = np.flatnonzero(np.diff(parents, prepend=-1))  # every path has a child
+        eldest, _ = runs_of(parents)  # every path has a child
         distances = (distances - passed[eldest])[parents] + passed[:-1] + moves.own_distances[taken]
         ends, staying = ends[parents], taken == moves.stay
         closes = (ends != _NO_CHUNK) & (ends != moves.starts[taken]) & ~staying
@@ -94,30 +97,47 @@ def align(matches: Matches, candidate_lengths: Integers, reference_lengths: Inte
         # Sorting moves paths only within their pair, so `pairs` holds before and after it.
         order = np.argsort(costs * (distances.max() + 1) + distances, kind="stable")
         pairs = pairs[parents]
-        firsts = np.flatnonzero(np.diff(pairs, prepend=-1))
-        over = reference_lengths[pairs[firsts]] == position
+        firsts, widths = runs_of(pairs)
+        over = last_positions[pairs[firsts]] == position
         winners, finished = order[firsts[over]], pairs[firsts[over]]
         chunks[finished] = costs[winners] % per_gain
-        widths = np.minimum(_BEAM, np.diff(firsts, append=len(pairs)))
-        kept = order[ranges(firsts[~over], widths[~over])]
+        kept = order[ranges(firsts[~over], np.minimum(_BEAM, widths[~over]))]
         last_steps = parents[winners]
 
         pairs, parents, taken = pairs[kept], parents[kept], taken[kept]
         costs, distances, staying = costs[kept], distances[kept], staying[kept]
         ends = np.where(staying, ends[kept], moves.ends[taken])
         reaches = np.maximum(reaches[parents], moves.reaches[taken])
-        used = used.reshape(-1, lanes).take(parents, 0).ravel()
-        cells = np.arange(0, len(used), lanes) + moves.lanes[taken]
-        used[cells] |= moves.bits[taken]
-        used[cells + 1] |= moves.spills[taken]
+        if is_wide:
+            used = used.reshape(-1, lanes).take(parents, 0).ravel()
+            cells = np.arange(0, len(used), lanes) + moves.lanes[taken]
+            used[cells] |= moves.bits[taken]
+            used[cells + 1] |= moves.spills[taken]
+        else:
+            used = used[parents] | moves.bits[taken]
         history.append((parents, taken, finished, last_steps))
 
     tallies = np.zeros((count, 3), np.int64)
     pairs = paths = np.empty(0, np.int64)
     for parents, taken, finished, last_steps in reversed(history):
-        tallies[pairs] += moves.tallies[taken[paths]]
+        tallies[pairs] += moves.tallies.take(taken[paths], 0)
         pairs, paths = np.append(pairs, finished), np.append(parents[paths], last_steps)
     return np.column_stack([tallies, chunks])
+
+
+def _slots(matches: Matches, reference_lengths: Integers) -> tuple[Integers, Integers]:
+    """(pairs + 1,) where each pair's slots start, and (matches,) the slot of each match.
+
+    A run of positions that no match covers is one slot, since only its first changes a path.
+    """
+    firsts = offsets_of(reference_lengths + 1)
+    starts = firsts[matches.pairs] + matches.reference_starts
+    is_covered = np.zeros(firsts[-1], bool)
+    is_covered[ranges(starts, matches.reference_lengths)] = True
+    is_slot = is_covered | np.roll(is_covered, -1)  # the last of a run stands for it
+    is_slot[firsts[1:] - 1] = True
+    numbers = offsets_of(is_slot.view(np.int8))
+    return numbers[firsts], numbers[starts]
 
 
 def _alone(starts: Integers, lengths: Integers) -> np.typing.NDArray[np.bool_]:

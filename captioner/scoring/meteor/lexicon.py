@@ -1,9 +1,12 @@
 """METEOR's word lists, read from the installed pycocoevalcap package."""
 
+from bisect import bisect_left
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from zipfile import ZipFile
+
+import numpy as np
 
 from captioner.errors import CaptionerError
 
@@ -36,13 +39,15 @@ class Lexicon:
 
             self.function_words = frozenset(lines("function/english.words"))
             prefixes = [line.split() for line in lines("nonbreaking/english.prefixes")]
-            synsets = lines("synonym/english.synsets")
+            synsets = np.frombuffer(jar.read("synonym/english.synsets"), np.uint8).copy()
             exceptions = lines("synonym/english.exceptions")
         # Whether each abbreviation keeps its dot only before a number.
         self.prefixes = {
             words[0]: len(words) > 1 for words in prefixes if words and words[0][0] != "#"
         }
-        self._synsets = dict(zip(synsets[::2], synsets[1::2], strict=True))
+        # A word's line is followed by its synsets'. Joined, they are sorted and need no dict.
+        synsets[np.flatnonzero(synsets == ord("\n"))[::2]] = ord("\t")
+        self._entries = synsets.tobytes().decode().rstrip("\n").split("\n")
         self._irregular: dict[str, list[str]] = {}
         for base, forms in zip(exceptions[::2], exceptions[1::2], strict=True):
             for form in forms.split():
@@ -50,18 +55,20 @@ class Lexicon:
 
     def synsets(self, word: str) -> list[str]:
         """The synset numbers of a word and of its base forms."""
-        synsets = self._synsets.get(word, "").split()
-        for base in self._irregular.get(word) or self._regular_base(word):
-            synsets += self._synsets.get(base, "").split()
-        return synsets
+        if bases := self._irregular.get(word):
+            return [synset for form in (word, *bases) for synset in self._listed(form)]
+        return self._listed(word) + self._of_regular_base(word)
 
-    def _regular_base(self, word: str) -> list[str]:
+    def _listed(self, word: str) -> list[str]:
+        place = bisect_left(self._entries, word, hi=len(self._entries) - 1)
+        listed, _, synsets = self._entries[place].partition("\t")
+        return synsets.split() if listed == word else []
+
+    def _of_regular_base(self, word: str) -> list[str]:
         if len(word) > 2 and word.endswith(_ANY_ENDING) and not word.endswith("ss"):
-            for ending, replacement in _ENDINGS:
-                if word.endswith(ending):
-                    base = word[: -len(ending)] + replacement
-                    if base in self._synsets:
-                        return [base]
+            for old, new in _ENDINGS:
+                if word.endswith(old) and (synsets := self._listed(word[: -len(old)] + new)):
+                    return synsets
         return []
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from captioner.scoring.meteor.paraphrases import paraphrases
 from captioner.scoring.meteor.sentences import Sentences
-from captioner.scoring.ngrams import Integers, expand, join, offsets_of, ranges
+from captioner.scoring.ngrams import Integers, expand, join, offsets_of, ranges, sorted_set
 
 EXACT, STEM, SYNONYM, PARAPHRASE_OF_REFERENCE, PARAPHRASE_OF_CANDIDATE = range(5)
 _MODULE_WEIGHTS = np.array([5, 3, 4, 3, 3])  # in fifths
@@ -31,24 +31,19 @@ class Matches:
 
 
 class WordMatcher:
-    """Relates the terms of `candidates` to those of the reference sentences in `wanted`."""
+    """Relates the terms of `candidates` to those of `references`."""
 
-    def __init__(self, candidates: Sentences, references: Sentences, wanted: Integers) -> None:
+    def __init__(self, candidates: Sentences, references: Sentences) -> None:
         self._ours, self._theirs = ours, theirs = candidates, references
-        is_wanted = np.bincount(wanted, minlength=len(theirs.lengths)) > 0
-        is_there = np.zeros(len(theirs.term_phrases), bool)
-        is_there[theirs.terms[np.repeat(is_wanted, np.diff(theirs.occurrence_offsets))]] = True
-        their_terms = np.flatnonzero(is_there)
-        our_terms = np.arange(len(ours.term_phrases))
         modules = [
-            *_word_relations(ours, theirs, their_terms[their_terms < len(theirs.word_hashes)]),
-            _paraphrase_relations(theirs, their_terms, ours, our_terms)[::-1],
-            _paraphrase_relations(ours, our_terms, theirs, their_terms),
+            *_word_relations(ours, theirs),
+            _paraphrase_relations(theirs, ours)[::-1],
+            _paraphrase_relations(ours, theirs),
         ]
         sources, targets = np.concatenate(modules, axis=1)
         # Within a module, relations are numbered by phrase length and then in the table's order.
         self._ranks = np.argsort(sources, kind="stable")
-        self._offsets = offsets_of(np.bincount(sources, minlength=len(our_terms)))
+        self._offsets = offsets_of(np.bincount(sources, minlength=len(ours.term_phrases)))
         self._targets = targets[self._ranks].astype(np.int32)
         sizes = [len(module[0]) for module in modules]
         self._modules = np.repeat(np.arange(len(modules)), sizes)[self._ranks]
@@ -109,33 +104,26 @@ def _extent(side: Sentences, occurrences: Integers, modules: Integers) -> tuple[
     return lengths, weights * _MODULE_WEIGHTS[modules]
 
 
-def _word_relations(
-    ours: Sentences, theirs: Sentences, words: Integers
-) -> list[tuple[Integers, Integers]]:
+def _word_relations(ours: Sentences, theirs: Sentences) -> list[tuple[Integers, Integers]]:
     """Our words and theirs that are equal, that share a stem, and that share a synset."""
 
     def different(a: Integers, b: Integers) -> tuple[Integers, Integers]:
-        differ = ours.word_hashes[a] != theirs.word_hashes[words[b]]
-        return a[differ], words[b[differ]]
+        differ = ours.word_hashes[a] != theirs.word_hashes[b]
+        return a[differ], b[differ]
 
-    a, b = join(ours.word_hashes, theirs.word_hashes[words])
-    equal = a, words[b]
-    stems = different(*join(ours.stem_hashes, theirs.stem_hashes[words]))
-    our_words, _ = expand(ours.synset_offsets, np.arange(len(ours.word_hashes)))
-    their_words, synsets = expand(theirs.synset_offsets, words)
-    a, b = join(ours.synsets, theirs.synsets[synsets])
-    cells = np.sort(our_words[a] * len(words) + their_words[b])
-    synonyms = different(*np.divmod(cells[np.diff(cells, prepend=-1) > 0], max(1, len(words))))
-    return [equal, stems, synonyms]
+    a, b = join(ours.synsets, theirs.synsets)
+    synonyms = sorted_set(ours.synset_words[a] << 32 | theirs.synset_words[b])
+    return [
+        join(ours.word_hashes, theirs.word_hashes),
+        different(*join(ours.stem_hashes, theirs.stem_hashes)),
+        different(synonyms >> 32, synonyms & 0xFFFFFFFF),
+    ]
 
 
-def _paraphrase_relations(
-    source: Sentences, source_terms: Integers, target: Sentences, target_terms: Integers
-) -> tuple[Integers, Integers]:
+def _paraphrase_relations(source: Sentences, target: Sentences) -> tuple[Integers, Integers]:
     """Terms of `source`, and the terms of `target` that the table gives for them."""
     table = paraphrases()
-    source_terms = source_terms[source.term_phrases[source_terms] >= 0]
-    target_terms = target_terms[target.term_phrases[target_terms] >= 0]
+    source_terms, target_terms = (np.flatnonzero(x.term_phrases >= 0) for x in (source, target))
     term_after = np.zeros(len(table.hashes), np.int32)  # one more than the term, so 0 is none
     term_after[target.term_phrases[target_terms]] = target_terms + 1
     places, entries = expand(table.offsets, source.term_phrases[source_terms])

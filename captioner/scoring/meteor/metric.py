@@ -8,20 +8,19 @@ import numpy as np
 from captioner.scoring.meteor.aligner import align
 from captioner.scoring.meteor.matches import WordMatcher
 from captioner.scoring.meteor.sentences import Sentences, WordTable
-from captioner.scoring.ngrams import Floats, Integers, expand, lengths_of, offsets_of
+from captioner.scoring.ngrams import Floats, Integers, expand, lengths_of, offsets_of, sorted_set
 
 _ALPHA, _BETA, _GAMMA = 0.85, 0.2, 0.6
 # Candidate words times reference words aligned at once: small enough for the processor's cache.
-_BATCH_CELLS = 100_000
+_BATCH_CELLS = 200_000
 
 
 class Meteor:
-    """Prepares pictures x references x tokens once."""
+    """Takes pictures x references x tokens. A call prepares only those that it scores against."""
 
     def __init__(self, references: Sequence[Sequence[Sequence[str]]]) -> None:
         self._vocabulary = WordTable()
-        self._references = Sentences(list(chain.from_iterable(references)), self._vocabulary)
-        self._picture_offsets = offsets_of(lengths_of(references))
+        self._references = references
 
     def statistics(self, candidates: Sequence[Sequence[str]], pictures: Integers) -> Floats:
         """(candidates, 6) against each one's best reference, the first of equals.
@@ -29,12 +28,17 @@ class Meteor:
         The columns are the matched weight and the whole weight of the candidate, the same two of
         the reference, the mean of their matched words, and the chunks.
         """
-        ours, theirs = Sentences(candidates, self._vocabulary), self._references
-        matcher = WordMatcher(ours, theirs, expand(self._picture_offsets, pictures)[1])
+        wanted = sorted_set(pictures)
+        pictures = np.searchsorted(wanted, pictures)
+        by_picture = [self._references[picture] for picture in wanted.tolist()]
+        picture_offsets = offsets_of(lengths_of(by_picture))
+        ours = Sentences(candidates, self._vocabulary)
+        theirs = Sentences(list(chain.from_iterable(by_picture)), self._vocabulary)
+        matcher = WordMatcher(ours, theirs)
         best = np.zeros((len(candidates), 6))
-        reference_words = np.diff(theirs.word_offsets[self._picture_offsets])[pictures]
+        reference_words = np.diff(theirs.word_offsets[picture_offsets])[pictures]
         for batch in _batches(ours.lengths, reference_words):
-            owners, references = expand(self._picture_offsets, pictures[batch])
+            owners, references = expand(picture_offsets, pictures[batch])
             lengths = ours.lengths[batch[owners]], theirs.lengths[references]
             matches = matcher.matches(batch, owners, references)
             our_weight, their_weight, words, chunks = align(matches, *lengths).T

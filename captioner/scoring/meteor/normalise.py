@@ -7,24 +7,25 @@ _LETTER = "A-Za-zÀ-ÖØ-öø-ž\u0400-\u0527\ua640-\ua66e\ua67e-\ua697\u1d00-\u
 _HAS_LETTER = re.compile(f"[{_LETTER}]")
 _DOTS = re.compile(r"\.{2,}")
 # Each is one pass that consumes the neighbours it looks at, so `a-b-c-d` gives `a b-c d`.
+# First comes a piece of text without which the pass changes nothing.
 _PASSES = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in [
-        (rf"([^0-9{_LETTER} .,'`‘’-])", r" \1 "),
-        (r"(\.{2,})", r" \1 "),
-        (r"([^0-9]),([^0-9])", r"\1 , \2"),
-        (r"([0-9]),([^0-9])", r"\1 , \2"),
-        (r"([^0-9]),([0-9])", r"\1 , \2"),
-        (r"[`‘’]", "'"),
-        (r"[“”]|''", ' " '),
-        ("–", "-"),
-        ("--", "-"),
-        (rf"([0-9{_LETTER}.])-([0-9{_LETTER}])", r"\1 \2"),
-        (rf"([^{_LETTER}])'([^{_LETTER}])", r"\1 ' \2"),
-        (rf"([^0-9{_LETTER}])'([{_LETTER}])", r"\1 ' \2"),
-        (rf"([{_LETTER}])'([^{_LETTER}])", r"\1 ' \2"),
-        (rf"([{_LETTER}])'([{_LETTER}])", r"\1 '\2"),
-        (r"([0-9])'s", r"\1 's"),
+    (needed, re.compile(pattern), replacement)
+    for needed, pattern, replacement in [
+        ("", rf"([^0-9{_LETTER} .,'`‘’-])", r" \1 "),
+        ("..", r"(\.{2,})", r" \1 "),
+        (",", r"([^0-9]),([^0-9])", r"\1 , \2"),
+        (",", r"([0-9]),([^0-9])", r"\1 , \2"),
+        (",", r"([^0-9]),([0-9])", r"\1 , \2"),
+        ("", r"[`‘’]", "'"),
+        ("", r"[“”]|''", ' " '),
+        ("–", "–", "-"),
+        ("--", "--", "-"),
+        ("-", rf"([0-9{_LETTER}.])-([0-9{_LETTER}])", r"\1 \2"),
+        ("'", rf"([^{_LETTER}])'([^{_LETTER}])", r"\1 ' \2"),
+        ("'", rf"([^0-9{_LETTER}])'([{_LETTER}])", r"\1 ' \2"),
+        ("'", rf"([{_LETTER}])'([^{_LETTER}])", r"\1 ' \2"),
+        ("'", rf"([{_LETTER}])'([{_LETTER}])", r"\1 '\2"),
+        ("'s", r"([0-9])'s", r"\1 's"),
     ]
 ]
 
@@ -35,8 +36,9 @@ def normalise(tokens: Sequence[str], prefixes: Mapping[str, bool]) -> Sequence[s
     if letters.isascii() and letters.isalnum():
         return tokens
     text = f" {' '.join(tokens)} "
-    for pattern, replacement in _PASSES:
-        text = pattern.sub(replacement, text)
+    for needed, pattern, replacement in _PASSES:
+        if needed in text:
+            text = pattern.sub(replacement, text)
     words = [word for word in text.split(" ") if word]
     for at, word in enumerate(words):
         if word.endswith(".") and len(word) > 1 and not _DOTS.fullmatch(word):

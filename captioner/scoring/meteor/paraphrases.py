@@ -13,13 +13,22 @@ from numpy.typing import NDArray
 
 from captioner.cache import CacheError, cache_folder, cache_key, cached, source_key
 from captioner.scoring.meteor.lexicon import data_file
-from captioner.scoring.ngrams import MULTIPLIER, Hashes, Integers, WordHashes, offsets_of
+from captioner.scoring.ngrams import (
+    MULTIPLIER,
+    Hashes,
+    Integers,
+    WordHashes,
+    find,
+    offsets_of,
+    sorted_set,
+)
 
 logger = logging.getLogger(__name__)
 
 LONGEST_PHRASE = 7
 _TABLE = "data/paraphrase-en.gz"
 _ENTRIES_A_BLOCK = 50_000
+_SIEVE_BITS = 25
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,20 @@ class Paraphrases:
     hashes: Hashes  # (phrases,) sorted; a phrase's number is its place here
     offsets: Integers  # (phrases + 1,) into `targets`
     targets: Integers  # the numbers of each phrase's paraphrases, in the table's order
+    sieve: NDArray[np.uint8]  # a bit for each beginning of a hash: whether any phrase has it
+
+    def find(self, hashes: Hashes) -> tuple[Integers, Integers]:
+        """The indices of those `hashes` that are phrases, and their numbers, which rise."""
+        beginnings = _beginnings(hashes)
+        bits = self.sieve[beginnings >> 3] >> (beginnings.astype(np.uint8) & 7)
+        likely = np.flatnonzero((bits & 1).view(bool))
+        likely = likely[np.argsort(hashes[likely])]  # sorted values are found far sooner
+        found, numbers = find(self.hashes, hashes[likely])
+        return likely[found], numbers
+
+
+def _beginnings(hashes: Hashes) -> Integers:
+    return (hashes >> 64 - _SIEVE_BITS).view(np.int64)
 
 
 def table_checksum() -> str:
@@ -40,12 +63,13 @@ def table_checksum() -> str:
 def paraphrases() -> Paraphrases:
     key = cache_key(table_checksum(), source_key("scoring/ngrams", "scoring/meteor/paraphrases"))
     packed = cached_index(data_file(_TABLE), f"paraphrases-{key}.npy")
-    hashes, offsets, targets = np.split(packed[2:], [2 * packed[0], 3 * packed[0] + 1])
-    return Paraphrases(hashes.view(np.uint64), offsets, targets)
+    sizes = [2 * packed[0], packed[0] + 1, packed[1]]
+    hashes, offsets, targets, sieve = np.split(packed[2:], np.cumsum(sizes))
+    return Paraphrases(hashes.view(np.uint64), offsets, targets, sieve.view(np.uint8))
 
 
 def cached_index(table: Path, name: str) -> NDArray[np.int32]:
-    """The count of phrases, a zero, then the arrays of `Paraphrases` end to end."""
+    """The counts of phrases and of entries, then the arrays of `Paraphrases` end to end."""
 
     def write(path: Path) -> None:
         with path.open("wb") as file:
@@ -61,20 +85,24 @@ def cached_index(table: Path, name: str) -> NDArray[np.int32]:
 
 def _index(table: Path) -> NDArray[np.int32]:
     logger.info("Indexing METEOR's paraphrases for later runs.")
-    sources, targets = map(np.asarray, np.concatenate(list(_hashed_entries(table)), axis=1))
-    hashes = np.concatenate([sources, targets])
-    hashes.sort()
-    hashes = hashes[np.append(True, hashes[1:] != hashes[:-1])]
-    numbers = np.searchsorted(hashes, sources).astype(np.int32)
-    offsets = offsets_of(np.bincount(numbers, minlength=len(hashes))).astype(np.int32)
-    targets = np.searchsorted(hashes, targets).astype(np.int32)[np.argsort(numbers, kind="stable")]
-    return np.concatenate(
-        [np.array([len(hashes), 0], np.int32), hashes.view(np.int32), offsets, targets]
-    )
+    entries = bytearray()  # grows in place
+    for block in _hashed_phrases(table):
+        entries += block.data
+    sides = np.frombuffer(entries, np.uint64).reshape(-1, 2).T
+    hashes = sorted_set(np.concatenate([sorted_set(np.sort(side)) for side in sides]))
+    sources, targets = (np.searchsorted(hashes, side).astype(np.int32) for side in sides)
+    del entries, sides
+    offsets = offsets_of(np.bincount(sources, minlength=len(hashes))).astype(np.int32)
+    targets = targets[np.argsort(sources, kind="stable")]
+    is_there = np.zeros(1 << _SIEVE_BITS, bool)
+    is_there[_beginnings(hashes)] = True
+    sieve = np.packbits(is_there, bitorder="little").view(np.int32)
+    counts = np.array([len(hashes), len(targets)], np.int32)
+    return np.concatenate([counts, hashes.view(np.int32), offsets, targets, sieve])
 
 
-def _hashed_entries(table: Path) -> Iterator[Hashes]:
-    """(2, entries) blocks. An entry is three lines: a probability, a phrase and its paraphrase."""
+def _hashed_phrases(table: Path) -> Iterator[Hashes]:
+    """In blocks. An entry is three lines: a probability, then a phrase and its paraphrase."""
     from tqdm import tqdm
 
     from captioner.progress import progress
@@ -94,5 +122,5 @@ def _hashed_entries(table: Path) -> Iterator[Hashes]:
             ends = np.flatnonzero(words == 0)
             sizes = np.diff(ends, prepend=-1)
             after = np.repeat(ends, sizes) - np.arange(len(words)) - 1
-            yield np.add.reduceat(words * powers[after], ends - sizes + 1).reshape(-1, 2).T
+            yield np.add.reduceat(words * powers[after], ends - sizes + 1)
             bar.update(raw.tell() - bar.n)
