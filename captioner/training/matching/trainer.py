@@ -1,8 +1,10 @@
 """How a run trains a model that matches words to pictures."""
 
 from captioner import __version__
+from captioner.data.encoders import EncoderSpec
 from captioner.data.model_file import ModelFile, Projection
 from captioner.errors import UsageError
+from captioner.matching.texts import ClipText
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.torch_matcher import load_matcher
 from captioner.scoring.report import Report, SystemReport
@@ -39,27 +41,18 @@ class MatchingTrainer(Trainer):
             )
 
     def first_model(self, encoder: EncoderRunner, projection: Projection) -> ModelFile:
-        clip = self.features.texts(encoder.spec.text_entry).encode
+        clip = self._text_tower(encoder.spec)
         return self.parent or first_matcher(self.recipe, self.corpus, encoder, projection, clip)
 
     def objective(self, model: ModelFile, inputs: Inputs, stage: Stage) -> Objective:
         kind = _OBJECTIVES[self.recipe.arch][stage.objective]
-        return kind(
-            model,
-            inputs,
-            self.corpus,
-            stage,
-            self.features.texts(model.header.encoder.text_entry).encode,
-        )
+        return kind(model, inputs, self.corpus, stage, self._text_tower(model.header.encoder))
 
     def test(self, model: ModelFile, inputs: Inputs) -> Report:
         matcher, items = load_matcher(model).to(self.world.device), self.corpus.test
-        scores = measure(
-            model,
-            matcher,
-            inputs,
-            items,
-            self.features.texts(model.header.encoder.text_entry).encode,
-        )
+        scores = measure(model, matcher, inputs, items, self._text_tower(model.header.encoder))
         signature = f"captioner:{__version__}|split:test|pictures:{len(items)}"
         return Report(signature, (SystemReport("test", scores),))
+
+    def _text_tower(self, encoder: EncoderSpec) -> ClipText:
+        return self.features.texts(encoder.text_entry).encode
