@@ -1,18 +1,25 @@
+import gc
 import os
 import socket
+import tempfile
 
 import pytest
 import timm
 import torch
 from safetensors.torch import save_file
 
+from captioner.runtime.torch_graphs import TorchGraph
 from tests.toys import TINY_ENCODER, TINY_RECIPE, write_shapes
 
 
-@pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
-    """Keeps tests out of the user's cache. Set CAPTIONER_CACHE to keep graphs between runs."""
-    os.environ.setdefault("CAPTIONER_CACHE", str(tmp_path_factory.mktemp("cache")))
+def pytest_configure(config):
+    # A new cache, which parallel workers inherit. Set CAPTIONER_CACHE to keep graphs between runs.
+    if "CAPTIONER_CACHE" not in os.environ:
+        cache = tempfile.TemporaryDirectory(prefix="captioner-tests-", ignore_cleanup_errors=True)
+        config.add_cleanup(cache.cleanup)
+        os.environ["CAPTIONER_CACHE"] = cache.name
+    # With torch's exporter loaded, a full collection takes a second.
+    gc.set_threshold(50_000, 20, 20)
 
 
 @pytest.fixture(scope="session")
@@ -53,6 +60,21 @@ def tiny_model(tiny_run, shapes, encoder_folder):
 
     Captioner(tiny_run.model, encoder_folder=encoder_folder).caption(shapes.parent / "0.png")
     return tiny_run.model
+
+
+@pytest.fixture
+def uncompiled(monkeypatch):
+    """Torch runs the decoders, in a test of what they learn. Exporting one takes seconds.
+
+    tests/models/test_decoders.py holds each architecture's export to torch's result.
+    """
+
+    def graph(name, key, export):
+        run = TorchGraph(export(), "cpu")
+        return lambda *inputs: [output.numpy() for output in run(*inputs)]
+
+    monkeypatch.setattr("captioner.runtime.torch_decoder.export", lambda module, *_: module)
+    monkeypatch.setattr("captioner.runtime.decoder.CompiledGraph", graph)
 
 
 @pytest.fixture

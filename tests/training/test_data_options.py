@@ -61,6 +61,7 @@ def test_an_extra_set_joins_the_first_epochs_and_leaves_no_words(
     assert "tile" not in (tmp_path / "run" / "validation.json").read_text()
 
 
+@pytest.mark.usefixtures("uncompiled")
 def test_train_and_evaluate_read_the_named_fields_less_the_excluded(
     flags, encoder_folder, tmp_path
 ):

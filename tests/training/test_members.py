@@ -31,6 +31,7 @@ def test_each_member_is_an_ordinary_run_with_its_own_seed(pair, run, tmp_path):
         np.testing.assert_equal(joined.part(f"network.seats.{seed}"), alone.part("network"))
 
 
+@pytest.mark.usefixtures("uncompiled")
 def test_the_members_are_scored_and_used_as_one_model(pair, shapes, encoder_folder):
     assert pair.validation["CIDEr"] > 1
     assert pair.test.systems[0].scores["Bleu_1"] == pytest.approx(1)
@@ -76,6 +77,7 @@ def test_an_unfinished_committee_keeps_its_settings_when_others_are_refused(
     assert (tmp_path / "run" / "recipe.toml").read_text() == settings
 
 
+@pytest.mark.usefixtures("uncompiled")
 def test_fine_tuning_teaches_every_member_the_new_words(pair, run, encoder_folder, tmp_path):
     data = write_shapes(tmp_path)
     data.write_text(data.read_text().replace("square", "tile"))

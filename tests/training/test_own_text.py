@@ -10,6 +10,8 @@ from captioner import Captioner, CaptionerError, caption_files, explain
 from captioner.data.model_file import ModelFile
 from tests.toys import TINY_RECIPE, metrics, write_shapes
 
+pytestmark = pytest.mark.usefixtures("uncompiled")
+
 TAGS = "sks, a corgi, close-up"
 
 

@@ -44,6 +44,7 @@ def test_a_guess_is_a_thing_that_no_reference_names():
     assert guesses == [0, 0, 2]
 
 
+@pytest.mark.usefixtures("uncompiled")
 def test_a_cost_on_looking_hands_words_to_the_sentinel(run, tmp_path, shapes, encoder_folder):
     def grounding(cost):
         (recipe := tmp_path / "a.toml").write_text(f"{TINY_RECIPE}looking_cost = {cost}")
