@@ -40,6 +40,7 @@ _PHRASES = {
     "blank": ("a blank picture", "a blank picture of", math.inf),
 }
 _GENERAL = 0.3  # "food" is easily believed, and says little
+_RARE_BELIEF = 0.2
 _BLANK = 0.1  # of detail
 _KEYWORD_BELIEF, _NEAR_SYNONYMS = 0.01, 0.9
 
@@ -69,6 +70,10 @@ class _Draft:
     subject: Subject | None = None  # that the decoder is given
     ranked: list[tuple[str, float]] = field(default_factory=list)  # sentences, with confidences
 
+    @property
+    def concept(self) -> int | None:
+        return self.subject.concept if self.subject else None
+
 
 class ConceptDescriber(Describer):
     def __init__(self, model: ModelFile, options: CaptionOptions) -> None:
@@ -83,17 +88,23 @@ class ConceptDescriber(Describer):
                 seen = seen._replace(form="blank")
             drafts.append(self._draft(row, seen))
         photos = [x for x in drafts if x.seen.form == "photo" or self._options.beginning]
-        self._write(batch, [] if self._options.mention else photos)
-        for draft in photos:
-            subject, plain = self._subject(draft), draft.ranked
-            if subject and (
-                not plain or self._glossary.misses(plain[0][0], draft.seen, subject.concept)
-            ):
+        subjects = list(map(self._subject, photos))
+        for draft, subject in zip(photos, subjects, strict=True):
+            if subject and (self._options.mention or self._is_beyond_words(draft.seen, subject)):
                 draft.subject = subject
-        self._write(batch, [draft for draft in photos if draft.subject])
+        self._write(batch, photos)
+        missed = []
+        for draft, subject in zip(photos, subjects, strict=True):
+            if not subject or draft.subject:
+                continue
+            plain = draft.ranked[0][0] if draft.ranked else ""
+            if not plain or self._glossary.misses(plain, draft.seen, subject.concept):
+                draft.subject = subject
+                missed.append(draft)
+        self._write(batch, missed)
         return list(map(self._finished, drafts))
 
-    def lead(self, text: str, subject: int | None = None) -> Lead:
+    def lead(self, text: str, subject: int | None = None, is_extra: bool = False) -> Lead:
         """With a placeholder for the `subject`, or else for a concept that it has no words for."""
         words, places, _ = super().lead(text)
         for mention in self._glossary.mentions(text):
@@ -103,8 +114,8 @@ class ConceptDescriber(Describer):
                 word = placeholder_for(mention, self._tree.concepts[concept])
                 words[start:end] = [self._model.vocabulary.numbers[word]]
                 places = [min(x, start) + max(0, x + 1 - end) for x in places]
-                return Lead(words, places, self._recognizer.cue(concept))
-        return Lead(words, places, self._recognizer.cue(None))
+                return Lead(words, places, self._recognizer.cue(concept, is_extra))
+        return Lead(words, places, self._recognizer.cue(None, is_extra))
 
     def corrected(
         self, phrases: Sequence[tuple[str, float]], pooled: Floats
@@ -125,6 +136,11 @@ class ConceptDescriber(Describer):
     def _draft(self, row: int, seen: Recognition) -> _Draft:
         candidates = self._recognizer.candidates(seen)
         return _Draft(row, seen, [x for x in candidates if not self._is_banned(x)])
+
+    def _is_beyond_words(self, seen: Recognition, subject: Subject) -> bool:
+        """A rare subject is given at once: the decoder would seldom find its name."""
+        is_believed = bool(seen.beliefs[subject.concept] >= _RARE_BELIEF)
+        return seen.is_rare and is_believed and not self._options.beginning
 
     def _is_banned(self, concept: int) -> bool:
         name = self._tree.concepts[concept].name.lower()
@@ -154,7 +170,7 @@ class ConceptDescriber(Describer):
         )
         for row, subject in zip(costs, subjects, strict=True):
             row[self._glossary.synonyms(subject.concept) if subject else []] = FAULT
-        cues = np.stack([self._recognizer.cue(x.concept if x else None) for x in subjects])
+        cues = np.stack([self._recognizer.cue(x.concept, x.seen.is_rare) for x in drafts])
         steps = batch.begin(np.array([x.row for x in drafts]), cues)
         guided = GuidedSteps(steps, self._model.vocabulary, subjects, costs)
         written = self._writer.write(guided, [batch.identities[x.row] for x in drafts])
@@ -171,7 +187,7 @@ class ConceptDescriber(Describer):
         ranked = draft.ranked or [self._what_is_known(draft)]
         keywords = self._keywords(draft, ranked[0][0]) if self._options.keywords else ()
         caption = replace(self._caption(ranked), kind=FORMS[draft.seen.form], keywords=keywords)
-        return Description(caption, draft.subject.concept if draft.subject else None)
+        return Description(caption, draft.concept, draft.seen.is_rare)
 
     def _what_is_known(self, draft: _Draft) -> tuple[str, float]:
         seen, subject, tree = draft.seen, self._subject(draft), self._tree

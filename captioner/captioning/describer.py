@@ -43,6 +43,7 @@ class Batch(NamedTuple):
 class Description(NamedTuple):
     caption: Caption
     subject: int | None = None  # the concept that the decoder was given
+    is_extra: bool = False  # in the extra sets' style
 
 
 class Lead(NamedTuple):
@@ -66,7 +67,7 @@ class Describer:
             )
         ]
 
-    def lead(self, text: str, subject: int | None = None) -> Lead:
+    def lead(self, text: str, subject: int | None = None, is_extra: bool = False) -> Lead:
         words = self._model.vocabulary.encode(text)
         return Lead(words, list(range(len(words))), np.zeros(0, np.float32))
 

@@ -76,15 +76,15 @@ def explain(
     writing = model_for(model, features.pooled)
     while decoder.parent and model.parent and model.within is not writing:
         model, decoder = model.parent, decoder.parent
-    subject, describer = None, describer_for(writing, options)
+    subject, is_extra, describer = None, False, describer_for(writing, options)
     if text is None:
         begin = partial(Ensemble([model], [decoder]).begin, [features])
-        [(caption, subject)] = describer.describe(
+        [(caption, subject, is_extra)] = describer.describe(
             Batch(begin, features.pooled, [b""], details([pixels]))
         )
         text = caption.text
 
-    lead = describer.lead(text, subject)
+    lead = describer.lead(text, subject, is_extra)
     [trace] = retrace(decoder, features, [lead])
     maps, grounding = gaze(trace)
     words = tuple(

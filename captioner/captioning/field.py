@@ -73,8 +73,8 @@ class FieldDescriber(Describer):
                 found |= zip(rows.tolist(), describer.describe(batch.of(rows, back)), strict=True)
         return [found[row] for row in range(len(is_held))]
 
-    def lead(self, text: str, subject: int | None = None) -> Lead:
-        return self._within.lead(text, subject)
+    def lead(self, text: str, subject: int | None = None, is_extra: bool = False) -> Lead:
+        return self._within.lead(text, subject, is_extra)
 
 
 def model_for(model: ModelFile, pooled: Floats) -> ModelFile:

@@ -79,4 +79,4 @@ class _Engine:
         described = describer.describe(
             Batch(begin, features[0].pooled, identities, details(pixels))
         )
-        return [caption for caption, _ in described]
+        return [x.caption for x in described]

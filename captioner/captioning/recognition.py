@@ -30,6 +30,7 @@ FORMS = {
     "map": "map",
     "blank": "blank",
 }
+ART_FORMS = ("drawing", "painting")
 SURE = 0.35  # the belief from which a concept is named rather than the one above it
 _SHARE_OF_PARENT = 0.6  # that a kind needs, to be said in place of its parent
 _CANDIDATES = 24
@@ -41,6 +42,7 @@ class Recognition(NamedTuple):
     presence: Floats  # [N], the log-probability of a mention; 0 if it is too rare to tell
     form: str
     form_belief: float
+    is_rare: bool  # its subject, to a model that describes such pictures in its extra sets' style
 
 
 class Recognizer:
@@ -48,9 +50,13 @@ class Recognizer:
         self.tree = ConceptTree(model.header.concepts)
         parts, projection = model.part("concepts"), model.projection
         # The stored weights read the unit vector, so they fit any projection.
-        self._weight = np.concatenate([parts[f"{x}weight"] for x in ("", "form_", "presence_")])
-        self._bias = np.concatenate([parts[f"{x}bias"] for x in ("", "form_", "presence_")])
+        heads = ("", "form_", "art_", "presence_")
+        self._weight = np.concatenate([parts[f"{x}weight"] for x in heads])
+        self._bias = np.concatenate([parts[f"{x}bias"] for x in heads])
         self._common = parts["common"].astype(int)  # the concepts that have a row for presence
+        style = model.part("extra_style")
+        self._rarity = style.get("rarity", np.zeros_like(parts["bias"]))  # [N]
+        self._rare_from = style.get("bar", np.ones(1))[0]
         self._gain, self._mean, self._cues = projection.gain, projection.pooled_mean, parts["cues"]
         # In depth-first order, a concept and its kinds are one stretch of a running sum.
         lineages = self.tree.lineages
@@ -61,12 +67,16 @@ class Recognizer:
     def look(self, pooled: Floats) -> list[Recognition]:
         """From [P, G]."""
         logits = matrix_product(self._weight, (pooled / self._gain + self._mean).T).T + self._bias
-        own, forms, common = np.split(logits, np.cumsum([len(self._order), len(FORMS)]), 1)
+        sizes = [len(self._order), len(FORMS), len(ART_FORMS)]
+        own, forms, art, common = np.split(logits, np.cumsum(sizes), 1)
+        # A photo and art are told apart a second time, in a way that holds for unseen styles.
+        art, pictorial = np.pad(art, [(0, 0), (1, 0)]), forms[:, : 1 + len(ART_FORMS)]
+        pictorial[:] = art - art.max(1, keepdims=True) + pictorial.max(1, keepdims=True)
         own, forms, presence = _softmax(own), _softmax(forms), np.zeros_like(own)
         presence[:, self._common] = -np.logaddexp(0, -common)
         sums = np.pad(own[:, self._order].cumsum(1, np.float64), [(0, 0), (1, 0)])
         beliefs = (sums[:, self._ends] - sums[:, self._starts]).astype(np.float32).clip(1e-12)
-        names = list(FORMS)
+        names, rarities = list(FORMS), (own * self._rarity).sum(1)
         return [
             Recognition(
                 own[row],
@@ -74,6 +84,7 @@ class Recognizer:
                 presence[row],
                 names[odds.argmax()],
                 float(odds[self._alike[odds.argmax()]].sum()),
+                bool(rarities[row] > self._rare_from),
             )
             for row, odds in enumerate(forms)
         ]
@@ -114,7 +125,7 @@ class Recognizer:
     def _said(self, concept: int) -> Iterator[int]:
         return (x for x in self.tree.lineages[concept] if self.tree.concepts[x].use == "said")
 
-    def cue(self, concept: int | None, *, is_extra: bool = False) -> Floats:
+    def cue(self, concept: int | None, is_extra: bool = False) -> Floats:
         """What tells a decoder the subject, its grammar, and whether the style is another set's."""
         number = None if concept is None else self.tree.concepts[concept].number
         flags = np.array([number is not None, number == "mass", number == "plural", is_extra])

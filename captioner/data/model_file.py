@@ -91,7 +91,7 @@ class _Version(msgspec.Struct):
 
 @dataclass(frozen=True, eq=False)
 class ModelFile:
-    """Its tensors' parts: network, projection, concepts, familiar, field, encoder and parent."""
+    """Its parts: network, projection, concepts, extra_style, familiar, field, encoder, parent."""
 
     header: Header
     tensors: Mapping[str, NDArray[Any]]

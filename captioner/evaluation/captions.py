@@ -88,7 +88,7 @@ class Decoding:
         return split.map(work, "Captioning")
 
     def write(self, options: CaptionOptions) -> list[str]:
-        return [caption.text for caption, _ in self.describe(options)]
+        return [x.caption.text for x in self.describe(options)]
 
     def perplexity(self) -> float:
         """Of the references, for each word and each end. An ensemble takes its members' mean."""

@@ -35,10 +35,10 @@ def evaluate_grounding(job: Job) -> Evaluation:
     objects = None if instances is None else objects_of(split.entries, instances)
     decoding = Decoding(job.models, split)
     described, describer = decoding.describe(job.options), describer_for(model, job.options)
-    captions = [caption.text for caption, _ in described]
+    captions = [x.caption.text for x in described]
 
     def look(rows: Sequence[int]) -> list[Gaze]:
-        leads = [describer.lead(captions[row], described[row].subject) for row in rows]
+        leads = [describer.lead(captions[row], *described[row][1:]) for row in rows]
         return list(map(gaze, retrace(decoding.decoders[0], split.features(rows), leads)))
 
     sentences = [[x.strip() for x in model.vocabulary.tokens(text)] for text in captions]

@@ -47,6 +47,10 @@ class Adaptive(Decoder):
         if settings.cue:
             self.cue = nn.Linear(settings.cue, hidden + embedding, bias=False)
             nn.init.zeros_(self.cue.weight)
+        if settings.extra_head:
+            self.extra_head = nn.ModuleDict(
+                {"mix": nn.Linear(hidden, 2 * hidden), "output": nn.Linear(hidden, embedding)}
+            )
 
     def feature_layers(self) -> list[nn.Module]:
         return [self.picture, self.cells, self.likeness, self.cell_likeness]
@@ -55,7 +59,8 @@ class Adaptive(Decoder):
         pooled, cue = pooled[:, : self.settings.pooled], pooled[:, self.settings.pooled :]
         picture, likeness = self.drop(self.picture(pooled).relu()), self.likeness(pooled)
         if self.settings.cue:
-            told = self.cue(functional.pad(cue, (0, self.settings.cue - cue.shape[1])))
+            cue = functional.pad(cue, (0, self.settings.cue - cue.shape[1]))
+            told = self.cue(cue)
             picture = picture + told[:, : self.settings.hidden]  # [P, H]
             likeness = likeness + told[:, self.settings.hidden :]
         cells = self.cells(grid).relu()  # [P, C, H]
@@ -65,12 +70,13 @@ class Adaptive(Decoder):
             self.cell_key(cells),
             likeness,
             grid.to(cells.dtype),
+            *([cue[:, -1:].sign()] if self.settings.extra_head else []),
         )
         blank = torch.zeros_like(picture)[:, None]
         return memory, (blank, blank)
 
     def read(self, words: Tensor, memory: Tensors, state: Tensors) -> Reading:
-        picture_gates, cells, keys, likeness, grid = memory
+        picture_gates, cells, keys, likeness, grid, *is_extra = memory
         hidden, cell = state  # [P, K, H]
         inputs = self.gates_from_word(self.embed(words)) + picture_gates[:, None, None]
 
@@ -102,9 +108,15 @@ class Adaptive(Decoder):
             alpha = weights = cell_scores.softmax(-1)
             context = weighted_sum(alpha, cells)
 
-        mixed = self.drop(functional.glu(self.mix(self.drop(context + history))))
+        def head(mix: nn.Module, output: nn.Module) -> Tensor:
+            vectors: Tensor = output(self.drop(functional.glu(mix(self.drop(context + history)))))
+            return vectors
+
+        output = head(self.mix, self.output)
+        if is_extra:
+            output = head(*self.extra_head.values()).where(is_extra[0][:, None, None] > 0, output)
         output = (
-            self.output(mixed)
+            output
             + self.likeness_gate(history).sigmoid() * likeness[:, None, None]
             + self.cell_likeness(weighted_sum(alpha, grid))
         )

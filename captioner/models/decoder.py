@@ -29,6 +29,7 @@ class DecoderSettings:
     skips_last_cell: bool = False  # CLIP's is the same for every picture: a second sentinel
     members: int = 1  # with more, the other settings are each member's
     cue: int = 0  # channels that may follow the pooled vector, to tell the sentence's subject
+    extra_head: bool = False  # a second output layer, which the cue's last channel switches to
 
 
 class Reading(NamedTuple):

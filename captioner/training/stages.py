@@ -57,6 +57,14 @@ class CrossEntropyStage(CaptionStage, frozen=True, kw_only=True, tag="cross-entr
     label_smoothing: Share = 0.0
 
 
+class ExtraStyleStage(CrossEntropyStage, frozen=True, kw_only=True, tag="extra-style"):
+    unused = (
+        *("stop_on", "feature_rate", "text_share", "subject_share", "looking_cost"),
+        *("extra_epochs", "encoder_learning_rate"),
+    )
+    rare_share: Fraction = 0.06
+
+
 class SelfCriticalStage(CaptionStage, frozen=True, kw_only=True, tag="self-critical"):
     samples: Annotated[int, Meta(ge=2, le=100)] = 5
     samples_from: Literal["beam", "random"] = "beam"
@@ -104,7 +112,6 @@ class SnippetsStage(MatchingStage, frozen=True, kw_only=True, tag="snippets"):
 
 
 _Ranking = RankingStage | HardNegativesStage | CcaStage
-AnyStage = (
-    CrossEntropyStage | SelfCriticalStage | BoxesStage | _Ranking | MaxMarginStage | SnippetsStage
-)
+_Captions = CrossEntropyStage | SelfCriticalStage | ExtraStyleStage
+AnyStage = _Captions | BoxesStage | _Ranking | MaxMarginStage | SnippetsStage
 STAGE_KEYS = {kind().objective: set(kind().as_table()) for kind in get_args(AnyStage)}

@@ -15,6 +15,7 @@ from captioner.data.concepts import Concept
 from captioner.data.encoders import CLIP
 from captioner.data.model_file import Habits, Header, ModelFile
 from captioner.data.vocabulary import END
+from captioner.training.captioning.extra_style import with_rarity
 
 CONCEPTS = (
     Concept("animal"),
@@ -58,6 +59,7 @@ def toy_model(concepts=CONCEPTS):
     cues[NAMES.index("toad")] = cues[NAMES.index("frog")]  # near-synonyms
     parts = {"weight": eye[:count], "bias": zeros[:count], "cues": cues}
     parts |= {"form_weight": eye[count:], "form_bias": zeros[count:]}
+    parts |= {"art_weight": eye[count + 1 : count + 3] - eye[count], "art_bias": zeros[:2]}
     # Only a branch's presence is known: it is in every picture but those of rice.
     parts |= {"presence_weight": -eye[[NAMES.index("rice")]], "presence_bias": np.float32([-8])}
     parts["common"] = np.array([NAMES.index("branch")])
@@ -165,3 +167,25 @@ def test_the_top_of_a_tree_does_not_stand_in_for_a_sure_subject():
     [seen] = glossary.recognizer.look(np.log(odds, dtype=np.float32))
     assert glossary.misses("an animal", seen, NAMES.index("eel"))
     assert not glossary.misses("an animal", seen, NAMES.index("animal"))
+
+
+def test_only_a_rare_subject_is_described_in_the_extra_style():
+    def pooled(*names):
+        odds = [[{name: 1, "photo": 0.1}.get(x, 1e-7) for x in NAMES] for name in names]
+        return np.log(odds, dtype=np.float32)
+
+    def flags(model):
+        cues = []
+
+        def begin(rows, some):
+            cues.append(some)
+            return Bigrams()
+
+        batch = Batch(begin, pooled("bird", "eel"), [b""] * 2)
+        described = describer_for(model, CaptionOptions()).describe(batch)
+        assert [x.is_extra for x in described] == [bool(cue[-1]) for cue in cues[0]]
+        return [x.is_extra for x in described]
+
+    usual = pooled(*["bird"] * 9, "rice")
+    assert flags(with_rarity(MODEL, usual, usual, 0.05)) == [False, True]
+    assert flags(MODEL) == [False, False]

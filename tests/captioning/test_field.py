@@ -68,3 +68,12 @@ def test_a_field_is_as_wide_as_its_pictures(reach, offset, expected):
     model = with_field(model, own + offset, parent, is_parent=True, has_text=False)
     assert model.header.reach == expected
     assert (model.parent and model.parent.digest) == (None if expected == "none" else parent.digest)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_handful_of_pictures_does_not_take_over_every_photo(count):
+    everyday, own = np.random.default_rng(0).standard_normal((2, 40, len(NAMES)), np.float32)
+    parent = MODEL.with_part("familiar", {"prototypes": unit(everyday)})
+    model = ModelFile(replace(MODEL.header, reach="all"), MODEL.tensors)
+    model = with_field(model, own[:count], parent, is_parent=True, has_text=False)
+    assert model.header.reach == "near"

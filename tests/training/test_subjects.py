@@ -5,6 +5,7 @@ import torch
 from captioner import Captioner, CaptionOptions, explain, train
 from captioner.data.model_file import ModelFile
 from captioner.evaluation.items import Item
+from captioner.training.captioning.concept_bank import fit_art
 from captioner.training.captioning.subjects import SubjectLessons
 from captioner.training.recipe import load_recipe
 from tests.toys import TINY_RECIPE
@@ -63,3 +64,19 @@ def test_the_default_recipe_gives_a_model_with_the_shipped_concepts(shapes, tmp_
         shapes.parent / "0.png", CaptionOptions(mention="zxq")
     )
     assert "zxq" in caption.text.lower()
+
+
+def test_art_is_found_in_a_style_that_only_the_text_tower_knows():
+    torch.manual_seed(0)
+    axes = torch.eye(16)
+
+    def pictures(shift):
+        return torch.randn(2000, 16) + 6 * shift
+
+    weight, bias = fit_art(pictures(0), [pictures(axes[0]), pictures(axes[1])], axes[2:4])
+
+    def called_art(shift):
+        return float(((pictures(shift) @ weight.T + bias).amax(1) > 0).float().mean())
+
+    assert called_art(0) < 0.01
+    assert min(called_art(axes[0]), called_art(axes[3])) > 0.85

@@ -127,7 +127,7 @@ def write_captions(
         described = describer.describe(
             Batch(begin, to_numpy(pooled.float()), [x.key for x in batch])
         )
-        captions += [caption.text for caption, _ in described]
+        captions += [x.caption.text for x in described]
         owners = [place for place, item in enumerate(batch) for _ in item.captions]
         targets = pad(
             [encode(text) for x in batch for text in x.captions], model.header.habits.max_length

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from torch import Tensor
 from torch.nn import functional
 
-from captioner.captioning.recognition import FORMS
+from captioner.captioning.recognition import ART_FORMS, FORMS
 from captioner.data.concepts import ConceptTree, listed_concepts
 from captioner.data.datasets import load_dataset
 from captioner.data.encoders import QUICK_TEXT
@@ -37,14 +37,17 @@ _KEPT_PRIOR = 0.6  # of each concept's mean cosine, much of which is its wording
 # Faster learning gains on the labelled concepts, and loses on all the others.
 _MEANS_SHARE, _OWN_RATE, _SHARED_RATE, _EPOCHS, _BATCH = 0.1, 100, 0.03, 2, 512
 _PHOTO_ODDS = 3.4  # in logits: calling a photo a drawing costs its whole caption
-# A fit alone knows only the styles of art that it has seen. The text tower knows the others.
-_ART_WEIGHT, _FORM_DECAY = 90, 1e-4
+_FORM_DECAY = 1e-4
 _STYLES = {
-    "photo": ("a photo", "a photograph"),
-    "drawing": ("a drawing", "a cartoon", "a sketch", "an illustration"),
-    "painting": ("a painting", "a watercolor", "an artwork"),
+    "photo": "a photo, a photograph",
+    "drawing": "a drawing, a cartoon, a pencil sketch, a vector illustration, clip art, "
+    "a line drawing, a children's book illustration, digital art, an engraving",
+    "painting": "a painting, a watercolor, an oil painting, an artwork, an acrylic painting, "
+    "an art print",
 }
-_SHOWN = ("an animal", "a thing", "a person", "a vehicle", "a plant", "a building")
+_SHOWN = "dog horse frog fish butterfly man car boat flower tower lamp cup violin bird shoe bicycle"
+_EXAMPLES_RIDGE, _TEXT_RIDGE, _ART_SHARPNESS = 0.5, 5, 2
+_PHOTOS_CALLED_ART = 0.004
 _COMMON = 40  # the pictures that a concept needs for its presence to be learnt
 
 
@@ -112,7 +115,7 @@ def fit_concepts(
     return weight, bias - weight @ centre
 
 
-def fit_forms(pictures: Tensor, forms: Tensor, texts: TextCache) -> tuple[Tensor, Tensor]:
+def fit_forms(pictures: Tensor, forms: Tensor) -> tuple[Tensor, Tensor]:
     """Logistic regression from `pictures` [P, G] to their `forms` [P]: its weight and bias."""
     centre, scale = pictures.mean(0), 1 / pictures.std(0).norm()
     layer = torch.nn.Linear(len(centre), len(FORMS))
@@ -128,12 +131,40 @@ def fit_forms(pictures: Tensor, forms: Tensor, texts: TextCache) -> tuple[Tensor
     optimizer.step(loss)
     weight = layer.weight.detach() * scale
     bias = layer.bias.detach() - weight @ centre
-    each = ([f"{x} of {thing}" for x in style for thing in _SHOWN] for style in _STYLES.values())
-    styles = functional.normalize(torch.tensor(np.stack([texts.encode(x).mean(0) for x in each])))
-    art = _ART_WEIGHT * (styles[1:].mean(0) - styles[0])
-    weight[0] -= art
-    bias[0] += _PHOTO_ODDS + art @ pictures[forms == 0].mean(0)
+    bias[0] += _PHOTO_ODDS
     return weight, bias
+
+
+def style_vectors(texts: TextCache) -> Tensor:
+    """[art forms, G]: how the text tower's vector moves from a photo of a thing to art of it."""
+    each = (
+        [f"{style} of a {thing}" for style in _STYLES[form].split(", ") for thing in _SHOWN.split()]
+        for form in ("photo", *ART_FORMS)
+    )
+    vectors = torch.tensor(np.stack([texts.encode(prompts).mean(0) for prompts in each]))
+    return vectors[1:] - vectors[0]
+
+
+def fit_art(photos: Tensor, art: Sequence[Tensor], styles: Tensor) -> tuple[Tensor, Tensor]:
+    """The logits of each art form against a photo, from examples [P, G] of each and its `styles`.
+
+    Logistic regression knows only the styles that it has seen: of cartoons, when left out, it finds
+    half. Linear discriminants, each added to the text tower's direction, find over nine in ten.
+    """
+    centre, covariance = photos.mean(0), photos.T.cov()
+
+    def standardized(weight: Tensor) -> Tensor:
+        return weight / (photos @ weight.T).std(0)[:, None]
+
+    def discriminants(shifts: Tensor, ridge: float) -> Tensor:
+        floor = ridge * covariance.diag().mean() * torch.eye(len(centre))
+        return standardized(torch.linalg.solve(covariance + floor, shifts.T).T)
+
+    shifts = torch.stack([examples.mean(0) for examples in art]) - centre
+    weight = discriminants(shifts, _EXAMPLES_RIDGE) + discriminants(styles, _TEXT_RIDGE)
+    weight = _ART_SHARPNESS * standardized(weight)
+    bar = ((photos - centre) @ weight.T).amax(1).quantile(1 - _PHOTOS_CALLED_ART)
+    return weight, -bar - weight @ centre
 
 
 def fit_presence(pictures: Tensor, is_named: Tensor) -> tuple[Tensor, Tensor]:
@@ -198,8 +229,10 @@ def with_concepts(model: ModelFile, forms: Path, sets: Sequence[str]) -> ModelFi
     folders = (scan_pictures([forms / name]).pictures for name in list(FORMS)[1:])
     groups = [photos, *(unit_vectors(list(map(Path, files))) for files in folders)]
     labels = torch.cat([torch.full([len(group)], form) for form, group in enumerate(groups)])
-    form_weight, form_bias = fit_forms(torch.cat(groups), labels, tower)
+    form_weight, form_bias = fit_forms(torch.cat(groups), labels)
+    art_weight, art_bias = fit_art(photos, groups[1 : 1 + len(ART_FORMS)], style_vectors(tower))
     parts = {"weight": weight, "bias": bias, "form_weight": form_weight, "form_bias": form_bias}
+    parts |= {"art_weight": art_weight, "art_bias": art_bias}
     parts |= {"presence_weight": presence_weight, "presence_bias": presence_bias, "common": common}
     if model.header.concepts != tree.concepts:  # else its decoder has learnt the cues that it has
         parts["cues"] = cues(text_vectors(tree, TextCache(QUICK_TEXT, "cpu", None)))

@@ -18,6 +18,7 @@ _MOST_PICTURES = 2000
 # How near everyday photos lie to a set's pictures, as a share of how near those lie to one another:
 # under 0.5 for flowers, clothes or paintings, and from 0.75 for photos of all sorts.
 _WIDE = 0.62
+_FEWEST_FOR_WIDE = 10  # a handful of pictures lie far apart, whatever their field
 # The score that a picture needs is half that of the field's own, within bounds: everyday photos
 # begin to pass the lower one, and near-copies among the field's must not shut out the rest.
 _BARS = 0.23, 0.4
@@ -36,7 +37,8 @@ def with_field(
     if others is None or not is_comparable:
         return model
     mutual = (own @ own.T - 2 * np.eye(len(own))).max(1)
-    is_wide = has_text or np.median(nearest(others, own)) > _WIDE * np.median(mutual)
+    is_spread = np.median(nearest(others, own)) > _WIDE * np.median(mutual)
+    is_wide = has_text or (is_spread and len(own) >= _FEWEST_FOR_WIDE)
     if is_wide and model.header.reach == "none":  # a general set, such as COCO
         return model
 

@@ -138,7 +138,8 @@ def _pooled(items: Sequence[Item], cache: FeatureCache) -> Floats:
 
 def _inherit(decoder: Decoder, old: Decoder) -> None:
     """New words start out like the rarest old ones, a little apart from one another."""
-    weights = old.state_dict()
+    # A head for the extra style would no longer fit the layers under it.
+    weights = {k: v for k, v in old.state_dict().items() if not k.startswith("extra_head.")}
     rare = old.word_bias <= old.word_bias.median()
     known = old.settings.words
     new_rows = old.embedding.weight[rare].mean(0) + 0.5 * decoder.embedding.weight[known:]

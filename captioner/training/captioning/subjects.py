@@ -13,9 +13,11 @@ from captioner.captioning.subjects import PLACEHOLDERS, Subject, has_determiner,
 from captioner.data.concepts import ConceptName
 from captioner.data.english import DANGLING_WORDS
 from captioner.data.model_file import ModelFile
+from captioner.data.vocabulary import UNKNOWN
 from captioner.evaluation.items import Item
 
 _LEAST_BELIEF = 0.003
+_EXTRA_SHARE = 0.6  # an extra set's subjects are the rare ones, which most need telling
 # Before these, a concept's name is a noun of its own, and not the "baseball" of "baseball player".
 _VERBS = """
     sits sit stands stand lies lie lays lay rests rest hangs looks look walks walk runs run flies
@@ -62,9 +64,10 @@ class SubjectLessons:
         tree, recognizer = self._glossary.tree, self._glossary.recognizer
         tokens, words = self._vocabulary.tokens(caption), self._vocabulary.encode(caption)
         choices = []
-        for mention in (
-            tree.mentions(tokens) if item.is_extra or chance.random() < self._share else ()
-        ):
+        is_told = chance.random() < (_EXTRA_SHARE if item.is_extra else self._share)
+        for mention in tree.mentions(tokens):
+            if not (is_told or (item.is_extra and UNKNOWN in words[mention.start : mention.end])):
+                continue
             concept = max(mention.senses, key=lambda x: seen.beliefs[x])
             placeholder = placeholder_for(mention, tree.concepts[concept])
             is_counted = has_determiner(tokens[: mention.start])
@@ -73,7 +76,7 @@ class SubjectLessons:
             if fits and is_seen and _is_noun(tokens, mention):
                 choices.append((mention, concept, placeholder))
         if not choices:
-            return Lesson(words, None, recognizer.cue(None, is_extra=item.is_extra))
+            return Lesson(words, None, recognizer.cue(None, item.is_extra))
         odds = np.sqrt([float(seen.beliefs[concept]) for _, concept, _ in choices])
         mention, concept, placeholder = choices[chance.choice(len(choices), p=odds / odds.sum())]
         words[mention.start : mention.end] = [self._vocabulary.numbers[placeholder]]
@@ -84,7 +87,7 @@ class SubjectLessons:
         spelling = " ".join(tokens[mention.start : mention.end])
         subject = Subject.of(concept, tree.concepts[concept])
         subject.spellings[_NUMBER_OF[placeholder]] = spelling
-        return Lesson(words, subject, recognizer.cue(told, is_extra=item.is_extra))
+        return Lesson(words, subject, recognizer.cue(told, item.is_extra))
 
 
 def _is_noun(tokens: Sequence[str], mention: ConceptName) -> bool:

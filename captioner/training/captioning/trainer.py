@@ -18,6 +18,7 @@ from captioner.scoring.report import Report, score_captions
 from captioner.training.batches import Inputs
 from captioner.training.captioning.base import CaptionObjective, write_captions
 from captioner.training.captioning.cross_entropy import CrossEntropy
+from captioner.training.captioning.extra_style import ExtraStyle
 from captioner.training.captioning.first_model import first_model, with_pictures_known
 from captioner.training.captioning.self_critical import SelfCritical
 from captioner.training.objective import Objective, Validation
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 _OBJECTIVES: dict[str, type[CaptionObjective]] = {
     "cross-entropy": CrossEntropy,
     "self-critical": SelfCritical,
+    "extra-style": ExtraStyle,
 }
 
 
