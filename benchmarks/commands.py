@@ -107,6 +107,36 @@ CASES = [
         "align one/0.jpg '{text}'",
         "captioner.Aligner().align('one/0.jpg', '{text}')",
     ),
+    Case(
+        *("caption --model large", folder, 30, "photos"),
+        "caption photos --model large -o out.json",
+        "captioner.caption_files('photos', output='out.json', models=['large'])",
+    ),
+    Case(
+        *("train --from large --epochs 1", folder, 30, "photos"),
+        "train references.json --from large --epochs 1 --out run",
+        "captioner.train('references.json', 'run', start_from='large', epochs=1)",
+    ),
+    Case(
+        *("evaluate --model large", folder, 30, "photos"),
+        "evaluate references.json --model large",
+        "captioner.evaluate('references.json', 'large')",
+    ),
+    Case(
+        *("search --model large", folder, 30, "photos"),
+        "search photos 'a dog' --model large",
+        "captioner.Searcher('large').search('photos', 'a dog')",
+    ),
+    Case(
+        *("explain --model large", one_photo, 2, "megapixels"),
+        "explain one/0.jpg --text '{text}' --model large",
+        "captioner.explain('one/0.jpg', '{text}', model='large')",
+    ),
+    Case(
+        *("score --images", folder, 100, "photos"),
+        "score results.json --images .",
+        "captioner.score('results.json', images='.')",
+    ),
 ]
 
 
@@ -131,9 +161,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         photos = [path.absolute() for path in photos_to_time(asked.photos, Path(scratch), 400)]
         for case in (case for case in CASES if case.name.startswith(asked.only)):
-            # Builds the graphs. A long sentence has one of its own.
-            for size in (case.size, 10 * case.size) if case.prepare is one_photo else (10,):
-                measure(case, photos, size, through_python=False)
+            measure(case, photos, min(10, case.size), through_python=False)  # builds the graphs
             costs = [
                 measure(case, photos, size, through_python=through_python)
                 for size in (case.size, 10 * case.size)

@@ -71,7 +71,7 @@ class ExtraStyle(CrossEntropy):
     def validate(self) -> Validation:
         examples = np.flatnonzero(self._is_held_out)
         losses = (self(batch, batch.tolist())[1]["loss"] for batch in cut(examples, _BATCH))
-        loss = sum(losses) / len(examples)
+        loss = float(sum(losses)) / len(examples)
         return Validation({"val_loss": loss}, -loss)
 
 
