@@ -97,16 +97,16 @@ class GuidedSteps:
             row[subject.placeholders(vocabulary) if subject else []] = 0
         self._is_owed = np.array([[subject is not None] for subject in subjects])  # [P, K]
         self._article = vocabulary.numbers.get("a", -1)
-        self._adjectives = [vocabulary.numbers.get(word, -1) for word in ADJECTIVES]
+        self._is_no_singular = vocabulary.singulars != np.arange(len(vocabulary))  # [V]
+        self._is_no_singular[[*filter(None, map(vocabulary.numbers.get, ADJECTIVES))]] = True
         self._before = np.full(self._is_owed.shape, END)  # [P, K], the word before the last
 
     def step(self, words: Ints) -> Floats:
         log_probs: Floats = to_numpy(self._steps.step(words)) - self._costs[:, None]
         self._is_owed = self._is_owed & (words[..., None] != self._placeholders).all(-1)
-        # "Looking at an orange" has nearly always lost its noun. The fruit comes as a subject.
-        trails_off = (self._before == self._article) & (words[..., None] == self._adjectives).any(
-            -1
-        )
+        # "At an eyes" is no ending, and "at an orange" has nearly always lost its noun. The fruit
+        # comes as a subject.
+        trails_off = (self._before == self._article) & self._is_no_singular[words]
         self._before = words
         log_probs[..., END] -= FAULT * (self._is_owed | trails_off)
         log_probs[..., self._placeholders] -= FAULT * ~self._is_owed[..., None]

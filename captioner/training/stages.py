@@ -62,7 +62,7 @@ class ExtraStyleStage(CrossEntropyStage, frozen=True, kw_only=True, tag="extra-s
         *("stop_on", "feature_rate", "text_share", "subject_share", "looking_cost"),
         *("extra_epochs", "encoder_learning_rate"),
     )
-    rare_share: Fraction = 0.06
+    rare_share: Fraction = 0.05
 
 
 class SelfCriticalStage(CaptionStage, frozen=True, kw_only=True, tag="self-critical"):

@@ -10,7 +10,7 @@ from captioner.captioning.concept_describer import describer_for
 from captioner.captioning.describer import Batch
 from captioner.captioning.glossary import Glossary
 from captioner.captioning.recognition import FORMS
-from captioner.captioning.subjects import PLACEHOLDERS
+from captioner.captioning.subjects import PLACEHOLDERS, GuidedSteps
 from captioner.data.concepts import Concept
 from captioner.data.encoders import CLIP
 from captioner.data.model_file import Habits, Header, ModelFile
@@ -189,3 +189,12 @@ def test_only_a_rare_subject_is_described_in_the_extra_style():
     usual = pooled(*["bird"] * 9, "rice")
     assert flags(with_rarity(MODEL, usual, usual, 0.05)) == [False, True]
     assert flags(MODEL) == [False, False]
+
+
+@pytest.mark.parametrize(("word", "may_end"), [("bird", True), ("birds", False), ("green", False)])
+def test_an_article_needs_a_singular_noun_before_the_end(word, may_end):
+    vocabulary, steps = MODEL.vocabulary, Bigrams()
+    guided = GuidedSteps(steps, vocabulary, [None], np.zeros((1, len(vocabulary)), np.float32))
+    for number in vocabulary.encode(f"a {word}"):
+        log_probs = guided.step(np.array([[number]]))
+    assert (log_probs[0, 0, END] == steps.table[number, END]) == may_end
