@@ -1,9 +1,10 @@
 """Progress bars. Messages go through `logging`, which the command line sends to standard error."""
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from tqdm import tqdm
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 T = TypeVar("T")
 
@@ -17,6 +18,8 @@ def progress(
     done: int = 0,
 ) -> "tqdm[T]":
     """A bar with rate and time left, on standard error and only if that is a terminal."""
+    from tqdm import tqdm  # slow to import, and `score` often needs no bar
+
     return tqdm(  # type: ignore[return-value]
         items,
         desc=label,

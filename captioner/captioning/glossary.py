@@ -15,12 +15,14 @@ from captioner.captioning.recognition import Recognition, Recognizer
 from captioner.data.concepts import ConceptName
 from captioner.data.english import ADJECTIVES
 from captioner.data.model_file import ModelFile
+from captioner.data.vocabulary import END
 
 # A word costs so much for each factor of e by which it falls short of these: its belief, as
 _RIVAL_SHARE, _RIVAL_COST = 0.02, 1.0  # a share of its family's
 FAINT, _FAINT_COST = 1e-5, 0.3  # and by itself;
 _ABSENT, _ABSENT_COST = 0.35, 1.3  # and the chance that someone would mention it
-_ADJECTIVE_COST = 0.8  # for a rare subject, whose colour, size and number are often guessed
+# Of a rare subject, each further word is a guess, and a colour, size or number most of all.
+_WORD_COST, _ADJECTIVE_COST = 0.25, 0.8
 # A text is given up for a subject of this belief, if all that it names has less than this share of
 # it. A picture with an animal is about the animal, but one with a sofa may be about much else.
 _MISSED, _MISSED_ANIMAL = (0.33, 0.1), (0.2, 0.5)
@@ -68,7 +70,9 @@ class Glossary:
         costs[:, self._words] = _ABSENT_COST * absence + ~self._is_person * (
             _RIVAL_COST * rivalry + _FAINT_COST * faintness
         )
-        costs[np.ix_([x.is_rare for x in seen], self._adjectives)] += _ADJECTIVE_COST
+        is_rare = [x.is_rare for x in seen]
+        costs[is_rare, END + 1 :] += _WORD_COST
+        costs[np.ix_(is_rare, self._adjectives)] += _ADJECTIVE_COST
         return costs
 
     def synonyms(self, concept: int) -> Ints:

@@ -20,6 +20,7 @@ PLACEHOLDERS: dict[Number, str] = {
     "plural": "<several subjects>",
     "mass": "<some subject>",
 }
+_LINKS = ("and", "at", "for", "from", "in", "is", "of", "on", "to", "with")
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,8 @@ class GuidedSteps:
             row[subject.placeholders(vocabulary) if subject else []] = 0
         self._is_owed = np.array([[subject is not None] for subject in subjects])  # [P, K]
         self._article = vocabulary.numbers.get("a", -1)
+        links = filter(None, map(vocabulary.numbers.get, _LINKS))
+        self._never_after_article = [*self._placeholders[1:], *links]
         self._is_no_singular = vocabulary.singulars != np.arange(len(vocabulary))  # [V]
         self._is_no_singular[[*filter(None, map(vocabulary.numbers.get, ADJECTIVES))]] = True
         self._before = np.full(self._is_owed.shape, END)  # [P, K], the word before the last
@@ -110,7 +113,7 @@ class GuidedSteps:
         self._before = words
         log_probs[..., END] -= FAULT * (self._is_owed | trails_off)
         log_probs[..., self._placeholders] -= FAULT * ~self._is_owed[..., None]
-        log_probs[..., self._placeholders[1:]] -= FAULT * (words == self._article)[..., None]
+        log_probs[..., self._never_after_article] -= FAULT * (words == self._article)[..., None]
         return log_probs
 
     def keep(self, pictures: Ints, parents: Ints) -> None:

@@ -27,14 +27,13 @@ class _Messages(logging.Handler):
     """Writes to standard error without tearing a progress bar."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
-
         label = "Warning: " if record.levelno == logging.WARNING else ""
         if isinstance(record.args, tuple):  # a line end in a path is not one of the message's
             record.args = tuple(
                 printable(str(arg)) if isinstance(arg, os.PathLike) else arg for arg in record.args
             )
-        tqdm.write(label + printable_lines(record.getMessage()), file=sys.stderr)
+        write = bars.tqdm.write if (bars := sys.modules.get("tqdm")) else print
+        write(label + printable_lines(record.getMessage()), file=sys.stderr)
 
 
 class _Commands(click.Group):

@@ -33,6 +33,7 @@ def align(
     """Cut a sentence into snippets, each with its region.
 
     Prints for each snippet left, top, right and bottom in pixels, the score, and its words.
+    The first use downloads CLIP (564 MB).
 
     \b
     Example:

@@ -52,7 +52,7 @@ def coco(as_json: bool, **options: Any) -> None:
     "--model",
     type=click.Choice(["default", "large"]),
     default="default",
-    help="Whose encoder: CLIP's ResNet-50 (153 MB), or SigLIP (813 MB with its text tower).",
+    help="Whose encoder: CLIP's ResNet-50 (154 MB), or SigLIP (813 MB with its text tower).",
 )
 @click.option("--text", is_flag=True, help="Also the text tower (408 MB), for training and search.")
 @shared.json_option

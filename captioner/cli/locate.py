@@ -23,7 +23,7 @@ def locate(
     """Find the box that fits a phrase.
 
     Prints left, top, right and bottom in pixels, the score, and the phrase. There is always a best
-    box, even if the thing is not in the picture.
+    box, even if the thing is not in the picture. The first use downloads CLIP (564 MB).
 
     \b
     Example:

@@ -30,6 +30,7 @@ def search(folder: Path, as_json: bool, **options: Any) -> None:
     Prints each picture's path and score. QUERY may be a picture file: then the results are the
     pictures most like it or, if FOLDER is a text file with a sentence on each line, the sentences
     that fit it. The first search of a folder indexes it; later ones encode only what has changed.
+    The first use downloads CLIP's two towers (564 MB), or for large SigLIP (815 MB).
 
     \b
     Examples:

@@ -4,10 +4,11 @@ An n-gram is named by a 64-bit hash that is the same in every process, so that s
 counted apart, or on another day, can be compared without a common vocabulary.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
-from itertools import chain
+from itertools import chain, count
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,6 +34,13 @@ class WordHashes(dict[str, int]):
 
 def word_hashes(words: Iterable[str]) -> Hashes:
     return np.fromiter(map(WordHashes().__getitem__, words), np.uint64)
+
+
+def numbered(sentences: Iterable[Sequence[str]]) -> tuple[list[str], Integers]:
+    """The distinct words, and (all words,) each one's place among them."""
+    numbers: dict[str, int] = defaultdict(count().__next__)
+    words = np.fromiter(map(numbers.__getitem__, chain.from_iterable(sentences)), np.int64)
+    return list(numbers), words
 
 
 def lengths_of(items: Sequence[Sequence[object]]) -> Integers:
@@ -111,22 +119,26 @@ class Ngrams:
 
     def __init__(self, sentences: Sequence[Sequence[str]]) -> None:
         self.lengths = lengths_of(sentences)
-        known = WordHashes()
         firsts = range(0, max(1, len(sentences)), _BLOCK)
-        blocks = [list(_counted(sentences[at : at + _BLOCK], known)) for at in firsts]
+        blocks = [list(_counted(sentences[at : at + _BLOCK])) for at in firsts]
         # Popped, so that one order's memory serves the next.
         self.orders = [_merged([block.pop(0) for block in blocks]) for _ in range(LONGEST)]
 
 
-def _counted(sentences: Sequence[Sequence[str]], known: WordHashes) -> Iterable[Counts]:
+def _counted(sentences: Sequence[Sequence[str]]) -> Iterable[Counts]:
     """For each n in turn."""
     lengths = lengths_of(sentences)
     sentence_of_word = np.repeat(np.arange(len(sentences)), lengths)
-    hashes = words = np.fromiter(map(known.__getitem__, chain.from_iterable(sentences)), np.uint64)
+    vocabulary, numbers = numbered(sentences)
+    table, columns = np.unique(word_hashes(vocabulary), return_inverse=True)
+    columns = columns[numbers]
+    hashes = words = table[columns]
     room = np.repeat(np.cumsum(lengths), lengths) - np.arange(len(words))
     for n in range(1, LONGEST + 1):
         starts = np.flatnonzero(room >= n)
-        table, columns = np.unique(hashes[starts], return_inverse=True)
+        if n > 1:
+            hashes = hashes[:-1] * MULTIPLIER + words[n - 1 :]
+            table, columns = np.unique(hashes[starts], return_inverse=True)
         cells = np.sort(sentence_of_word[starts] << 32 | columns, kind="stable")  # nearly sorted
         firsts, counts = runs_of(cells)
         yield Counts(
@@ -135,7 +147,6 @@ def _counted(sentences: Sequence[Sequence[str]], known: WordHashes) -> Iterable[
             cells[firsts].astype(np.int32),
             counts.astype(np.min_scalar_type(counts.max(initial=0))),
         )
-        hashes = hashes[:-1] * MULTIPLIER + words[n:]
 
 
 def _merged(parts: Sequence[Counts]) -> Counts:

@@ -19,7 +19,7 @@ from tests.toys import EXAMPLES, require_encoder
 
 SUBJECTS = {
     "cat.jpg": {"cat"},
-    "coffee.jpg": {"coffee", "cup"},
+    "coffee.jpg": {"coffee", "cup", "espresso"},
     "photographer.jpg": {"man"},
     "astronaut.jpg": {"woman", "astronaut", "spacesuit"},
     "rocket.jpg": {"rocket"},

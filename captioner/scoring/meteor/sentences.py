@@ -1,8 +1,7 @@
 """One side of METEOR's comparison, with every word and known phrase numbered as a term."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain, count
+from itertools import chain
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from captioner.scoring.ngrams import (
     MULTIPLIER,
     Integers,
     lengths_of,
+    numbered,
     offsets_of,
     runs_of,
     word_hashes,
@@ -46,14 +46,13 @@ class Sentences:
         self.words = [normalise(sentence, source.prefixes) for sentence in tokens]
         self.lengths = lengths_of(self.words)
         self.word_offsets = offsets_of(self.lengths)
-        numbers: dict[str, int] = defaultdict(count().__next__)
-        words = np.fromiter(map(numbers.__getitem__, chain.from_iterable(self.words)), np.int32)
+        distinct, words = numbered(self.words)
 
-        stems, synsets = vocabulary.describe(list(numbers))
-        self.word_hashes, self.stem_hashes = word_hashes(numbers), word_hashes(stems)
+        stems, synsets = vocabulary.describe(distinct)
+        self.word_hashes, self.stem_hashes = word_hashes(distinct), word_hashes(stems)
         self.synset_words = np.repeat(np.arange(len(synsets)), lengths_of(synsets))
         self.synsets = np.fromiter(chain.from_iterable(synsets), np.int64)
-        function = np.array([word in source.function_words for word in numbers], bool)
+        function = np.array([word in source.function_words for word in distinct], bool)
         # (all words + 1,) the weight of all words before each.
         self.weight_before = offsets_of(
             np.where(function, _FUNCTION_WEIGHT, _CONTENT_WEIGHT)[words]
@@ -61,7 +60,7 @@ class Sentences:
         self.weights = np.diff(self.weight_before[self.word_offsets])
 
         found, places = paraphrases().find(self.word_hashes)
-        singles = np.full(len(numbers), -1)
+        singles = np.full(len(distinct), -1)
         singles[found] = places
         phrases: list[Integers] = [singles]
         term_at = np.full((len(words), LONGEST_PHRASE), -1, np.int32)  # by start and length
