@@ -22,6 +22,16 @@ def pytest_configure(config):
     gc.set_threshold(50_000, 20, 20)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """A worker dies sending a report whose log holds a file name that is not UTF-8."""
+    report = yield
+    report.sections = [
+        (k, v.encode(errors="backslashreplace").decode()) for k, v in report.sections
+    ]
+    return report
+
+
 @pytest.fixture(scope="session")
 def encoder_folder(tmp_path_factory):
     """Random weights for a very small timm CNN, as --encoder-folder takes them."""
