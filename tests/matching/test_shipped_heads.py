@@ -108,7 +108,7 @@ def test_the_bonus_decides_how_finely_a_sentence_is_cut():
 def test_regions_are_captioned():
     [picture] = run("caption", ASTRONAUT, "--regions", 4, "--json")
     assert len({tuple(region["box"]) for region in picture["regions"]}) == 4
-    assert any("woman" in region["text"] for region in picture["regions"])
+    assert {"a spacesuit", "a space shuttle"} <= {region["text"] for region in picture["regions"]}
 
 
 @pytest.mark.parametrize(
