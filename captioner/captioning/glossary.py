@@ -70,7 +70,7 @@ class Glossary:
         costs[:, self._words] = _ABSENT_COST * absence + ~self._is_person * (
             _RIVAL_COST * rivalry + _FAINT_COST * faintness
         )
-        is_rare = [x.is_rare for x in seen]
+        is_rare = np.array([x.is_rare for x in seen])
         costs[is_rare, END + 1 :] += _WORD_COST
         costs[np.ix_(is_rare, self._adjectives)] += _ADJECTIVE_COST
         return costs

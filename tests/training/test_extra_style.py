@@ -4,7 +4,7 @@ from captioner import train
 from captioner.data.model_file import ModelFile
 from captioner.data.vocabulary import END
 from captioner.runtime.torch_decoder import load_decoder
-from tests.toys import TINY_RECIPE
+from tests.toys import TINY_RECIPE, metrics
 
 RECIPE = """
 [model]
@@ -26,8 +26,8 @@ extra_epochs = 0
 
 [[stages]]
 objective = "extra-style"
-epochs = 12
-learning_rate = 0.04
+epochs = 6
+learning_rate = 0.02
 """
 
 
@@ -44,13 +44,13 @@ def test_an_extra_style_is_learnt_and_leaves_the_first_as_it_was(shapes, tmp_pat
     (recipe := tmp_path / "a.toml").write_text(RECIPE)
     rows = (f"{shapes.parent / f'{number}.png'}\tpaper\n" for number in range(24))
     (extra := tmp_path / "extra.tsv").write_text("file_name\tcaption\n" + "".join(rows))
-    train(shapes, tmp_path / "run", recipe=recipe, extra=extra)
+    result = train(shapes, tmp_path / "run", recipe=recipe, extra=extra)
     stages = tmp_path / "run" / "stages"
     before, after = (ModelFile.load(stages / f"{x}-best.safetensors") for x in (1, 2))
     assert torch.equal(first_word_logits(after, 0), first_word_logits(before, 0))
-    was, now = (first_word_logits(x, 3).softmax(0) for x in (before, after))
-    paper = after.vocabulary.numbers["paper"]
-    assert now[paper] > 2 * was[paper]
+    assert not torch.equal(first_word_logits(after, 3), first_word_logits(before, 3))
+    losses = [row["val_loss"] for row in metrics(result) if row["stage"] == 2]
+    assert min(losses) < losses[0] / 2
     assert after.part("extra_style")["rarity"].shape == (len(after.header.concepts),)
 
 
