@@ -1,5 +1,7 @@
 """The command line. A command imports what it needs inside its function, to keep --help instant."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -73,6 +75,9 @@ def cli() -> None:
 
 
 def main() -> None:
+    # A short command spends a tenth of its time looking for cycles, as it imports and as it ends.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe has a legacy encoding
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     # On Windows click would expand even quoted arguments, so that "set [v2]" could select "set 2".

@@ -1,6 +1,5 @@
 """captioner score"""
 
-import gc
 import json
 import os
 import sys
@@ -91,7 +90,6 @@ def score(per_image: Path | None, style: str, as_json: bool, **options: Any) -> 
     if not options["images"]:
         context = click.get_current_context()
         context.with_resource(no_garbage_collection())
-        context.call_on_close(gc.freeze)  # or the collector would go through it all on the way out
         if "numpy" not in sys.modules:  # its threads would spin, with too little to share out
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from captioner.jobs.score import score as score_files
