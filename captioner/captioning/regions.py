@@ -98,14 +98,13 @@ class RegionCaptioner(Engine):
         assert self._concepts
         side = len(raw)
         shares = (np.arange(side) + 0.5) / side
-        spans = (
-            boxes[:, :2, None] + (boxes[:, 2:] - boxes[:, :2])[..., None] * shares
-        )  # [R, 2, side]
-        columns, rows = (spans * side).astype(int).clip(0, side - 1).transpose(1, 0, 2)
-        grids = raw[
-            rows[:, :, None], columns[:, None]
-        ]  # each box's cells, stretched to a whole grid
-        pooled = self._encoder(device).project(grids, self._concepts.projection).pooled
+        corners, sizes = boxes[:, :2, None], (boxes[:, 2:] - boxes[:, :2])[..., None]  # [R, 2, 1]
+        places = ((corners + sizes * shares) * side).astype(int).clip(0, side - 1)
+        # Each box's cells, stretched to a whole grid, of which only the pooled vector is wanted.
+        grids = raw[places[:, 1, :, None], places[:, 0, None]]
+        whole = self._concepts.projection
+        narrow = whole._replace(grid_basis=whole.grid_basis[:, :1].copy())
+        pooled = self._encoder(device).project(grids, narrow).pooled
         return ConceptDescriber(self._concepts, options).corrected(captions, pooled)
 
     @cached_property
