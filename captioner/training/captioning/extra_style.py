@@ -1,6 +1,6 @@
 """Teaches a trained decoder the extra sets' style, for the subjects that its own set lacks.
 
-Only a second output layer learns, since training the rest costs the first style 0.07 CIDEr. It is
+Only a second output layer learns, since training the rest too wears the first style away. It is
 the subject that decides: a classifier between the sets would learn how their files were compressed.
 """
 
