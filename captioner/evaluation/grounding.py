@@ -38,7 +38,8 @@ def evaluate_grounding(job: Job) -> Evaluation:
     captions = [x.caption.text for x in described]
 
     def look(rows: Sequence[int]) -> list[Gaze]:
-        leads = [describer.lead(captions[row], *described[row][1:]) for row in rows]
+        some = (described[row] for row in rows)
+        leads = [describer.lead(x.caption.text, x.subject, x.is_extra) for x in some]
         return list(map(gaze, retrace(decoding.decoders[0], split.features(rows), leads)))
 
     sentences = [[x.strip() for x in model.vocabulary.tokens(text)] for text in captions]

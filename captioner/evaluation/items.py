@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from captioner.data.annotations import Entry, read_annotations
-from captioner.data.datasets import Item as Item
-from captioner.data.datasets import load_dataset
+from captioner.data.datasets import Item, load_dataset
 from captioner.data.pictures import PictureError
 from captioner.data.tokenizer import tokenize
 from captioner.features.cache import content_keys

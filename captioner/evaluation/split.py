@@ -7,10 +7,11 @@ from typing import TypeVar
 import numpy as np
 
 from captioner.data.annotations import Entry, select_split
+from captioner.data.datasets import Item
 from captioner.data.model_file import ModelFile
 from captioner.data.pictures import PictureError
 from captioner.errors import CaptionerError, UsageError
-from captioner.evaluation.items import DataSource, Item, usable_items, without_unreadable
+from captioner.evaluation.items import DataSource, usable_items, without_unreadable
 from captioner.features.cache import FeatureCache
 from captioner.features.stream import map_batches
 from captioner.progress import progress

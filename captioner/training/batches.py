@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from captioner.data.datasets import Item
 from captioner.data.model_file import ModelFile
 from captioner.data.pictures import load_pixels
-from captioner.evaluation.items import Item
 from captioner.features.cache import FeatureCache, mirrored
 from captioner.features.stream import map_batches
 from captioner.models.encoder import Encoder
@@ -36,7 +36,7 @@ class Inputs(nn.Module):
     ) -> None:
         super().__init__()
         self.encoder = encoder
-        self._cache, self._stand_ins, self._device, self._flip = cache, stand_ins, device, flip
+        self.cache, self._stand_ins, self._device, self._flip = cache, stand_ins, device, flip
         self._size = model.header.encoder.size
         self._projection = [torch.tensor(part, device=device) for part in model.projection]
         self._loader = ThreadPoolExecutor(1)
@@ -74,9 +74,7 @@ class Inputs(nn.Module):
         keys = [item.key for item in items]
         if self._flip and seeds and not items[0].phrases:
             keys = [mirrored(k) if seed % 2 else k for k, seed in zip(keys, seeds, strict=True)]
-        grid, pooled = (
-            torch.from_numpy(x).to(self._device).float() for x in self._cache.read(keys)
-        )
+        grid, pooled = (torch.from_numpy(x).to(self._device).float() for x in self.cache.read(keys))
         return grid, pooled
 
     def _load(self, crops: _Crops) -> Tensor:

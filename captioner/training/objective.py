@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
 from captioner.arrays import Ints
+from captioner.data.datasets import Item
 from captioner.data.model_file import ModelFile
-from captioner.evaluation.items import Item
 from captioner.training.batches import Inputs
 from captioner.training.stages import Stage
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from captioner.data.datasets import Item
 from captioner.data.encoders import QUICK_TEXT, CatalogueEntry
 from captioner.data.model_file import ModelFile
 from captioner.data.pictures import PictureError
 from captioner.errors import UsageError
-from captioner.evaluation.items import Item
 from captioner.features.cache import FeatureCache
 from captioner.features.text import TextCache
 from captioner.runtime.encoder import EncoderRunner

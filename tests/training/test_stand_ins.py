@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from captioner.evaluation.items import Item
+from captioner.data.datasets import Item
 from captioner.training.captioning.stand_ins import StandIns
 
 TEXT = np.random.default_rng(0).standard_normal((14_000, 3), np.float32)

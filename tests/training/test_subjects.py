@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from captioner import Captioner, CaptionOptions, explain, train
+from captioner.data.datasets import Item
 from captioner.data.model_file import ModelFile
-from captioner.evaluation.items import Item
 from captioner.training.captioning.concept_bank import fit_art
 from captioner.training.captioning.subjects import SubjectLessons
 from captioner.training.recipe import load_recipe

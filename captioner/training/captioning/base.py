@@ -13,8 +13,9 @@ from captioner.captioning.concept_describer import describer_for
 from captioner.captioning.describer import Batch
 from captioner.captioning.ensemble import Ensemble
 from captioner.captioning.options import CaptionOptions
+from captioner.data.datasets import Item
 from captioner.data.model_file import ModelFile
-from captioner.evaluation.items import Item, with_pictures
+from captioner.evaluation.items import with_pictures
 from captioner.models.decoder import Decoder, Reading, Tensors
 from captioner.runtime.decoder import DecoderRunner
 from captioner.runtime.encoder import Features

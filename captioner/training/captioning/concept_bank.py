@@ -36,7 +36,7 @@ _SHARPNESS = 110
 _KEPT_PRIOR = 0.6  # of each concept's mean cosine, much of which is its wording's doing
 # Faster learning gains on the labelled concepts, and loses on all the others.
 _MEANS_SHARE, _OWN_RATE, _SHARED_RATE, _EPOCHS, _BATCH = 0.1, 100, 0.03, 2, 512
-_PHOTO_ODDS = 3.4  # in logits: calling a photo a drawing costs its whole caption
+_PHOTO_ODDS = 3.4  # in logits: taking a photo for another form costs its whole caption
 _FORM_DECAY = 1e-4
 _STYLES = {
     "photo": "a photo, a photograph",

@@ -4,8 +4,6 @@ Only a second output layer learns, since training the rest too wears the first s
 the subject that decides: a classifier between the sets would learn how their files were compressed.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from msgspec.structs import replace
@@ -13,15 +11,16 @@ from msgspec.structs import replace
 from captioner.arrays import Floats, Ints
 from captioner.captioning.recognition import Recognizer
 from captioner.data.model_file import ModelFile
-from captioner.evaluation.items import Item, with_pictures
+from captioner.evaluation.items import with_pictures
 from captioner.training.batches import Inputs
 from captioner.training.captioning.cross_entropy import CrossEntropy
+from captioner.training.captioning.first_model import sample_pooled
 from captioner.training.corpus import Corpus
 from captioner.training.objective import Validation, cut
 from captioner.training.stages import ExtraStyleStage, Stage
 
 _RAREST = 1e-6
-_HELD_OUT, _MOST_PICTURES, _BATCH = 30, 12_000, 256  # one picture in so many validates
+_HELD_OUT, _BATCH = 30, 256  # one picture in so many validates
 
 
 def with_rarity(model: ModelFile, train: Floats, val: Floats, share: float) -> ModelFile:
@@ -51,9 +50,8 @@ class ExtraStyle(CrossEntropy):
         )
         if self._is_possible:
             assert isinstance(stage, ExtraStyleStage)
-            model = with_rarity(
-                _with_head(model), _pooled(usual, inputs), _pooled(val, inputs), stage.rare_share
-            )
+            pooled = sample_pooled(usual, inputs.cache), sample_pooled(val, inputs.cache)
+            model = with_rarity(_with_head(model), *pooled, stage.rare_share)
         super().__init__(model, inputs, Corpus(extra or corpus.train, [], []), stage)
         held_out = {x.key for x in extra[::_HELD_OUT]}
         self._is_held_out = np.array([x.key in held_out for x in self.items])
@@ -73,9 +71,3 @@ class ExtraStyle(CrossEntropy):
         losses = (self(batch, batch.tolist())[1]["loss"] for batch in cut(examples, _BATCH))
         loss = float(sum(losses)) / len(examples)
         return Validation({"val_loss": loss}, -loss)
-
-
-def _pooled(items: Sequence[Item], inputs: Inputs) -> Floats:
-    items = items[:: -(-len(items) // _MOST_PICTURES)]
-    batches = (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
-    return np.concatenate([inputs(batch)[1].cpu().numpy() for batch in batches])

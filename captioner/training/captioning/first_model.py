@@ -13,11 +13,12 @@ from captioner.arrays import Floats
 from captioner.captioning.confidence import find_prototypes
 from captioner.captioning.recognition import Recognizer
 from captioner.captioning.subjects import PLACEHOLDERS
+from captioner.data.datasets import Item
 from captioner.data.encoders import SHIPPED_ENCODERS, EncoderSpec
 from captioner.data.english import UNSAID_WORDS
 from captioner.data.model_file import SHIPPED, Header, ModelFile, Projection
 from captioner.data.vocabulary import END, Vocabulary
-from captioner.evaluation.items import Item, with_pictures
+from captioner.evaluation.items import with_pictures
 from captioner.features.cache import FeatureCache
 from captioner.features.text import TextCache
 from captioner.models.architectures import DECODERS, build_decoder
@@ -31,7 +32,7 @@ from captioner.training.corpus import Corpus
 from captioner.training.memory import require_memory
 from captioner.training.recipe import Recipe
 
-_PICTURES_FOR_PROTOTYPES = 12_000
+_MOST_SAMPLED = 12_000
 
 
 @torch.no_grad()
@@ -119,7 +120,9 @@ def with_pictures_known(
     """The model with summaries of its training pictures, by which it knows others."""
     if not (pictures := with_pictures(corpus.train)):
         return model
-    model = model.with_part("familiar", {"prototypes": find_prototypes(_pooled(pictures, cache))})
+    model = model.with_part(
+        "familiar", {"prototypes": find_prototypes(sample_pooled(pictures, cache))}
+    )
     if recipe.model.field == "all" or any(x.encoder_learning_rate for x in recipe.stages):
         return model  # a tuned encoder moves every picture, and the parent could not read it
     items = [x for x in corpus.train + corpus.val if not x.is_extra]
@@ -128,11 +131,14 @@ def with_pictures_known(
     if not (own and source):
         return model
     has_text = any(x.picture is None for x in items)
-    return with_field(model, _pooled(own, cache), source, is_parent=bool(parent), has_text=has_text)
+    return with_field(
+        model, sample_pooled(own, cache), source, is_parent=bool(parent), has_text=has_text
+    )
 
 
-def _pooled(items: Sequence[Item], cache: FeatureCache) -> Floats:
-    sample = items[:: math.ceil(len(items) / _PICTURES_FOR_PROTOTYPES)]
+def sample_pooled(items: Sequence[Item], cache: FeatureCache) -> Floats:
+    """[pictures, G], of evenly spaced `items` if there are many."""
+    sample = items[:: math.ceil(len(items) / _MOST_SAMPLED)]
     return np.concatenate([cache.read([x.key])[1].astype(np.float32) for x in sample])
 
 

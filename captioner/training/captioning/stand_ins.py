@@ -14,7 +14,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from captioner.evaluation.items import Item, with_pictures
+from captioner.data.datasets import Item
+from captioner.evaluation.items import with_pictures
 from captioner.features.cache import FeatureCache
 from captioner.features.text import TextCache
 

@@ -11,10 +11,10 @@ from captioner.captioning.glossary import Glossary
 from captioner.captioning.recognition import Recognition
 from captioner.captioning.subjects import PLACEHOLDERS, Subject, has_determiner, placeholder_for
 from captioner.data.concepts import ConceptName
+from captioner.data.datasets import Item
 from captioner.data.english import DANGLING_WORDS
 from captioner.data.model_file import ModelFile
 from captioner.data.vocabulary import UNKNOWN
-from captioner.evaluation.items import Item
 
 _LEAST_BELIEF = 0.003
 _EXTRA_SHARE = 0.6  # an extra set's subjects are the rare ones, which most need telling
@@ -65,8 +65,8 @@ class SubjectLessons:
         tokens, words = self._vocabulary.tokens(caption), self._vocabulary.encode(caption)
         choices = []
         is_told = chance.random() < (_EXTRA_SHARE if item.is_extra else self._share)
-        for mention in tree.mentions(tokens):
-            if not (is_told or (item.is_extra and UNKNOWN in words[mention.start : mention.end])):
+        for mention in tree.mentions(tokens) if is_told or item.is_extra else ():
+            if not (is_told or UNKNOWN in words[mention.start : mention.end]):
                 continue
             concept = max(mention.senses, key=lambda x: seen.beliefs[x])
             placeholder = placeholder_for(mention, tree.concepts[concept])

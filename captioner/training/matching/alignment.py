@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from captioner.arrays import Ints
+from captioner.data.datasets import Item
 from captioner.data.english import DANGLING_WORDS
 from captioner.data.tokenizer import tokenize
 from captioner.data.vocabulary import UNKNOWN
-from captioner.evaluation.items import Item
 from captioner.matching.snippets import cut_sentence, region_scores
 from captioner.matching.texts import embed_texts, padded, prompts
 from captioner.models.alignment import Alignment, max_margin_loss, sentence_scores

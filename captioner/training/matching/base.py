@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from captioner.arrays import Ints
+from captioner.data.datasets import Item
 from captioner.data.model_file import ModelFile
-from captioner.evaluation.items import Item, with_pictures
+from captioner.evaluation.items import with_pictures
 from captioner.evaluation.localization import localization_scores
 from captioner.evaluation.retrieval import matching_scores
 from captioner.matching.texts import ClipText, phrase_prompt

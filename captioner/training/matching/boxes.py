@@ -10,7 +10,7 @@ from torch.nn import functional
 from torchvision.ops import box_iou, generalized_box_iou_loss
 
 from captioner.arrays import Ints
-from captioner.evaluation.items import Item
+from captioner.data.datasets import Item
 from captioner.evaluation.localization import RIGHT_OVERLAP
 from captioner.matching.boxes import overlaps
 from captioner.models.regions import Proposals

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torchvision.ops import box_iou
 
 from captioner.arrays import Ints
-from captioner.evaluation.items import Item
+from captioner.data.datasets import Item
 from captioner.evaluation.localization import RIGHT_OVERLAP
 from captioner.models.two_branch import (
     TwoBranch,
