@@ -11,7 +11,7 @@ from captioner.errors import CaptionerError
 from captioner.scoring import bleu
 from captioner.scoring.cider import Cider
 from captioner.scoring.frequencies import DocumentFrequencies
-from captioner.scoring.meteor.metric import Meteor
+from captioner.scoring.meteor import metric as meteor
 from captioner.scoring.meteor.paraphrases import paraphrases
 from captioner.scoring.metrics import KEYS, mean_statistics, metric_keys, scores_from
 from captioner.scoring.ngrams import Floats, Integers, Overlap, ReferenceNgrams
@@ -75,7 +75,6 @@ class Scorer:
             self._ngrams = ReferenceNgrams([list(map(_words, each)) for each in self.references])
             if "CIDEr" in self.keys:
                 self._cider = Cider(self._ngrams, frequencies)
-        self._meteor = Meteor(self.references) if "METEOR" in self.keys else None
 
     def score(self, captions: Sequence[str], pictures: Sequence[int] | None = None) -> Scores:
         """Score one caption a picture, or `captions[i]` for `pictures[i]`, which may repeat."""
@@ -103,8 +102,8 @@ class Scorer:
                 statistics["Bleu"] = bleu.statistics(overlap)
             if self._cider:
                 statistics["CIDEr"] = mean_statistics(self._cider.of_overlap(overlap))
-        if self._meteor:
-            statistics["METEOR"] = self._meteor.statistics(candidates, pictures)
+        if "METEOR" in self.keys:
+            statistics["METEOR"] = meteor.statistics(candidates, pictures, self.references)
         if "ROUGE_L" in self.keys:
             references = (self.references[picture] for picture in pictures.tolist())
             statistics["ROUGE_L"] = mean_statistics(map(rouge_l, candidates, references))

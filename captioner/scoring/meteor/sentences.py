@@ -1,6 +1,7 @@
 """One side of METEOR's comparison, with every word and known phrase numbered as a term."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import chain
 
 import numpy as np
@@ -23,32 +24,23 @@ from captioner.scoring.ngrams import (
 _CONTENT_WEIGHT, _FUNCTION_WEIGHT = 3, 1
 
 
-class WordTable:
-    """What is known of each word, worked out once for references and candidates alike."""
-
-    def __init__(self) -> None:
-        self._words: dict[str, tuple[str, list[int]]] = {}
-
-    def describe(self, words: Sequence[str]) -> tuple[list[str], list[list[int]]]:
-        """The stem and the synsets of each word."""
-        known, source = self._words, lexicon()
-        for word in words:
-            if word not in known:
-                known[word] = stem(word), list(map(int, source.synsets(word)))
-        return [known[word][0] for word in words], [known[word][1] for word in words]
+@lru_cache(maxsize=1 << 18)
+def _stem_and_synsets(word: str) -> tuple[str, list[int]]:
+    return stem(word), list(map(int, lexicon().synsets(word)))
 
 
 class Sentences:
     """Terms are numbered in order of length, so the first `len(word_hashes)` are single words."""
 
-    def __init__(self, tokens: Sequence[Sequence[str]], vocabulary: WordTable) -> None:
+    def __init__(self, tokens: Sequence[Sequence[str]]) -> None:
         source = lexicon()
         self.words = [normalise(sentence, source.prefixes) for sentence in tokens]
         self.lengths = lengths_of(self.words)
         self.word_offsets = offsets_of(self.lengths)
         distinct, words = numbered(self.words)
 
-        stems, synsets = vocabulary.describe(distinct)
+        described = list(map(_stem_and_synsets, distinct))
+        stems, synsets = [x[0] for x in described], [x[1] for x in described]
         self.word_hashes, self.stem_hashes = word_hashes(distinct), word_hashes(stems)
         self.synset_words = np.repeat(np.arange(len(synsets)), lengths_of(synsets))
         self.synsets = np.fromiter(chain.from_iterable(synsets), np.int64)
