@@ -63,18 +63,14 @@ class Consensus:
         whole = DocumentFrequencies.of(ReferenceNgrams(captions))
         frequencies = whole.as_if(min(_PICTURES_FOR_WEIGHTS, len(captions)))
         firsts, others = [x[0] for x in captions], [x[1:] for x in captions]
-        roots = cls(frequencies, 0, 1).against(others)
-        return cls(frequencies, roots(firsts[1:] + firsts[:1]).mean(), roots(firsts).mean())
+        roots = cls(frequencies, 0, 1).score
+        unrelated = roots(firsts[1:] + firsts[:1], others).mean()
+        return cls(frequencies, unrelated, roots(firsts, others).mean())
 
-    def against(self, references: Sequence[Tokens]) -> Callable[[Tokens], Floats]:
-        """Scores one candidate for each picture."""
-        cider = Cider(references, self.frequencies)
-
-        def score(candidates: Tokens) -> Floats:
-            roots = np.sqrt(cider.score(candidates, range(len(candidates))))
-            return (roots - self.unrelated) / (self.own - self.unrelated)
-
-        return score
+    def score(self, candidates: Tokens, references: Sequence[Tokens]) -> Floats:
+        """(pictures,) of one candidate for each picture."""
+        cider = Cider(references, self.frequencies).score(candidates, range(len(candidates)))
+        return (np.sqrt(cider) - self.unrelated) / (self.own - self.unrelated)
 
 
 @dataclass(frozen=True)
@@ -132,9 +128,7 @@ class Fit:
         fit[[not any(map(str.isalnum, text)) for text in captions]] = 0  # they say nothing
         statistics = {"Fit": mean_statistics(fit)}
         if references:
-            consensus = _WEIGHT_OF_REFERENCES * self.background.consensus.against(references)(
-                tokens
-            )
+            consensus = _WEIGHT_OF_REFERENCES * self.background.consensus.score(tokens, references)
             statistics["RefFit"] = mean_statistics((fit + consensus) / (1 + _WEIGHT_OF_REFERENCES))
         return statistics
 

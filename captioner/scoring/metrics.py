@@ -5,7 +5,7 @@ bootstrap sample's score, from one row, the sum of all rows and a weighted sum.
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -21,6 +21,7 @@ _SPELLINGS = {key.lower().replace("_", ""): (key,) for key in KEYS} | {
     "rouge": ("ROUGE_L",),
     "ciderd": ("CIDEr",),
 }
+_FORMULAS = {"Bleu": bleu.scores, "METEOR": meteor.scores}  # any other metric is a ratio
 
 
 def metric_keys(names: str | Iterable[str]) -> tuple[str, ...]:
@@ -42,16 +43,12 @@ def mean_statistics(values: Iterable[float]) -> Floats:
     return np.column_stack([column, np.ones(len(column))])
 
 
-def _ratio(key: str) -> Callable[[Floats], dict[str, Floats]]:
-    return lambda sums: {key: sums[:, 0] / np.maximum(1, sums[:, 1])}
-
-
-_FORMULAS = {"Bleu": bleu.scores, "METEOR": meteor.scores}
-
-
 def scores_from(sums: Mapping[str, Floats], keys: Iterable[str]) -> dict[str, Floats]:
     """(rows,) scores for each key, from each metric's (rows, statistics) sums."""
     scores: dict[str, Floats] = {}
     for metric, rows in sums.items():
-        scores |= _FORMULAS.get(metric, _ratio(metric))(rows)
+        if metric in _FORMULAS:
+            scores |= _FORMULAS[metric](rows)
+        else:
+            scores[metric] = rows[:, 0] / np.maximum(1, rows[:, 1])
     return {key: scores[key] for key in keys}
