@@ -6,13 +6,7 @@ from dataclasses import replace
 
 from captioner.data.annotations import Entry, select_split
 from captioner.errors import CaptionerError
-from captioner.scoring.pairing import (
-    Pictures,
-    captions_by_line,
-    captions_by_picture,
-    is_plain,
-    label,
-)
+from captioner.scoring.pairing import Pictures, is_plain, label
 from captioner.scoring.wording import counted, listed
 
 logger = logging.getLogger(__name__)
@@ -23,7 +17,7 @@ def merge_references(files: Mapping[str, Sequence[Entry]]) -> list[Entry]:
     (_, first), *others = files.items()
     merged = list(first)
     for name, entries in others:
-        for at, captions in captions_by_picture(name, entries, first, Pictures(first)).items():
+        for at, captions in _captions_by_picture(name, entries, first, Pictures(first)).items():
             merged[at] = replace(merged[at], captions=(*merged[at].captions, *captions))
     if is_plain(merged):  # a blank line is how such a file says that a picture has one fewer
         return [replace(e, captions=tuple(filter(str.strip, e.captions)) or ("",)) for e in merged]
@@ -49,10 +43,10 @@ def line_up(
     found = {}
     for name, results in systems.items():
         if in_order and (is_plain(results) or is_plain(references)):
-            lines = captions_by_line(name, results, len(in_split))
+            lines = _captions_by_line(name, results, len(in_split))
             captions = dict(zip(in_split, lines.values(), strict=True))
         else:
-            captions = captions_by_picture(name, results, references, pictures)
+            captions = _captions_by_picture(name, results, references, pictures)
         if bare := [label(references[at], at) for at in captions if not references[at].captions]:
             logger.warning("%s: left out %s without references.", name, listed(bare, "picture"))
         found[name] = captions
@@ -96,7 +90,7 @@ def line_up_alone(
         if extra and not subset:
             raise _incomplete(first_name, [label(x, 0) for x in extra])
         shared = [x for x in results if pictures.find(x)]
-        captions = captions_by_picture(name, shared, first, pictures) if shared else {}
+        captions = _captions_by_picture(name, shared, first, pictures) if shared else {}
         found[name] = {at: tuple(texts) for at, texts in captions.items()}
 
     wanted = sorted({at for each in found.values() for at in each if id(first[at]) in chosen})
@@ -117,6 +111,49 @@ def line_up_alone(
     return [first[at] for at in present], {
         name: [each[at] for at in present] for name, each in found.items()
     }
+
+
+def _captions_by_picture(
+    name: str, results: Sequence[Entry], references: Sequence[Entry], pictures: Pictures
+) -> dict[int, list[str]]:
+    """The captions of the file `name`, under the positions of their pictures in `references`."""
+    if is_plain(results) != is_plain(references):
+        side = f"{name} has" if is_plain(results) else "The references have"
+        raise CaptionerError(
+            f"{side} no ids or file names, so the captions cannot be matched to their pictures. "
+            "If both are in the same order, say so with --in-order."
+        )
+    if is_plain(results):
+        return _captions_by_line(name, results, len(references))
+
+    captions: dict[int, list[str]] = {}
+    unknown, ambiguous = [], []
+    for position, entry in enumerate(results):
+        match pictures.find(entry) if entry.captions else None:
+            case [picture]:
+                captions.setdefault(picture, []).extend(entry.captions)
+            case []:
+                unknown.append(label(entry, position))
+            case [_, _, *_]:
+                ambiguous.append(label(entry, position))
+    if unknown:
+        raise CaptionerError(
+            f"{name} names {listed(unknown, 'picture')} that the references do not have. "
+            f"Theirs are named like {label(references[0], 0)}."
+        )
+    if ambiguous:
+        raise CaptionerError(
+            f"{name} has {listed(ambiguous, 'name')} that several reference pictures share."
+        )
+    return captions
+
+
+def _captions_by_line(name: str, results: Sequence[Entry], lines: int) -> dict[int, list[str]]:
+    if len(results) != lines:
+        raise CaptionerError(
+            f"{name} has {counted(len(results), 'line')}, but the references have {lines:,}."
+        )
+    return {line: list(entry.captions) for line, entry in enumerate(results)}
 
 
 def _incomplete(system: str, pictures: Sequence[str]) -> CaptionerError:

@@ -1,4 +1,4 @@
-"""Finds the reference picture that each result belongs to, by file name, id or line."""
+"""Finds the reference picture that a result belongs to, by file name or id."""
 
 import re
 import unicodedata
@@ -8,8 +8,6 @@ from functools import cached_property
 
 from captioner.data.annotations import Entry
 from captioner.data.picture_ids import coco_id, uploaded_name
-from captioner.errors import CaptionerError
-from captioner.scoring.wording import counted, listed
 
 # A hash, a Flickr id or a time: a name that no two pictures share, whatever their folders.
 _UNIQUE_NAME = re.compile(r"[1-9][0-9a-f]{7}")
@@ -88,49 +86,6 @@ class Pictures:
                     endings[ending].append(position)
                     stems[_stem(ending)].append(position)
         return tables
-
-
-def captions_by_picture(
-    name: str, results: Sequence[Entry], references: Sequence[Entry], pictures: Pictures
-) -> dict[int, list[str]]:
-    """The captions of the file `name`, under the positions of their pictures in `references`."""
-    if is_plain(results) != is_plain(references):
-        side = f"{name} has" if is_plain(results) else "The references have"
-        raise CaptionerError(
-            f"{side} no ids or file names, so the captions cannot be matched to their pictures. "
-            "If both are in the same order, say so with --in-order."
-        )
-    if is_plain(results):
-        return captions_by_line(name, results, len(references))
-
-    captions: dict[int, list[str]] = {}
-    unknown, ambiguous = [], []
-    for position, entry in enumerate(results):
-        match pictures.find(entry) if entry.captions else None:
-            case [picture]:
-                captions.setdefault(picture, []).extend(entry.captions)
-            case []:
-                unknown.append(label(entry, position))
-            case [_, _, *_]:
-                ambiguous.append(label(entry, position))
-    if unknown:
-        raise CaptionerError(
-            f"{name} names {listed(unknown, 'picture')} that the references do not have. "
-            f"Theirs are named like {label(references[0], 0)}."
-        )
-    if ambiguous:
-        raise CaptionerError(
-            f"{name} has {listed(ambiguous, 'name')} that several reference pictures share."
-        )
-    return captions
-
-
-def captions_by_line(name: str, results: Sequence[Entry], lines: int) -> dict[int, list[str]]:
-    if len(results) != lines:
-        raise CaptionerError(
-            f"{name} has {counted(len(results), 'line')}, but the references have {lines:,}."
-        )
-    return {line: list(entry.captions) for line, entry in enumerate(results)}
 
 
 def _name_of(entry: Entry) -> str:
