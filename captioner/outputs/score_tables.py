@@ -1,7 +1,6 @@
 """A score report as a table for the terminal, Markdown or LaTeX."""
 
 import re
-from collections.abc import Callable
 
 from captioner.errors import UsageError
 from captioner.outputs.row_tables import aligned
@@ -18,11 +17,7 @@ _LATEX = str.maketrans(
 
 def score_table(report: Report, style: str = "text") -> str:
     """`style` is text, markdown or latex."""
-    styles: dict[str, Callable[[Report], str]] = {
-        "text": _text,
-        "markdown": _markdown,
-        "latex": _latex,
-    }
+    styles = {"text": _text, "markdown": _markdown, "latex": _latex}
     if style not in styles:
         raise UsageError(f"There is no table style {style!r}. Choose from {', '.join(styles)}.")
     return styles[style](report)
@@ -32,10 +27,8 @@ def _text(report: Report) -> str:
     """A column for each system, so that the intervals fit a terminal."""
 
     def cell(system: SystemReport, key: str) -> str:
-        parts = [_number(system.scores[key], 4)]
-        if key in system.intervals:
-            parts.append("[{:.3f}, {:.3f}]".format(*system.intervals[key]))
-        return " ".join(parts)
+        ends = " [{:.3f}, {:.3f}]".format(*system.intervals[key]) if key in system.intervals else ""
+        return _number(system.scores[key], 4) + ends
 
     def gap(system: SystemReport, key: str) -> str:
         parts = [f"{system.differences[key]:+.4f}"] if key in system.differences else []
@@ -79,39 +72,25 @@ def _latex(report: Report) -> str:
 def _paper_rows(report: Report) -> list[list[str]]:
     """A row for each system, as papers print them."""
 
+    def margin(interval: tuple[float, float] | None) -> str:
+        return f" ± {(interval[1] - interval[0]) / 2:.3f}" if interval else ""
+
     def cell(system: SystemReport, key: str) -> str:
-        text = _number(system.scores[key], 3)
-        if key in system.intervals:
-            low, high = system.intervals[key]
-            text += f" ± {(high - low) / 2:.3f}"
-        return text + "*" * (system.p_values.get(key, 1) < _LEVEL)
+        star = "*" * (system.p_values.get(key, 1) < _LEVEL)
+        return _number(system.scores[key], 3) + margin(system.intervals.get(key)) + star
 
     def gap(system: SystemReport, key: str) -> str:
-        text = f"{system.differences[key]:+.3f}"
-        if key in system.difference_intervals:
-            low, high = system.difference_intervals[key]
-            text += f" ± {(high - low) / 2:.3f}"
-        return text
+        return f"{system.differences[key]:+.3f}" + margin(system.difference_intervals.get(key))
 
-    first = report.systems[0]
-    gaps = [
-        [
-            f"{_name(system)} - {_name(first)}",
-            *(gap(system, key) for key in first.scores),
-            *("" for _ in first.diagnostics),
-        ]
-        for system in report.systems
-        if system.differences
-    ]
-    rows = [
-        [
-            _name(system),
-            *(cell(system, key) for key in first.scores),
-            *(_number(system.diagnostics[key], 2) for key in first.diagnostics),
-        ]
-        for system in report.systems
-    ]
-    return [["System", *first.scores, *first.diagnostics], *rows, *gaps]
+    first, gaps = report.systems[0], []
+    rows = [["System", *first.scores, *first.diagnostics]]
+    for system in report.systems:
+        facts = [_number(system.diagnostics[key], 2) for key in first.diagnostics]
+        rows.append([_name(system), *(cell(system, key) for key in first.scores), *facts])
+        if system.differences:
+            name, blanks = f"{_name(system)} - {_name(first)}", [""] * len(facts)
+            gaps.append([name, *(gap(system, key) for key in first.scores), *blanks])
+    return rows + gaps
 
 
 def _paper_notes(report: Report) -> list[str]:
