@@ -10,7 +10,7 @@ from typing import Any
 from captioner.captioning.options import CaptionOptions
 from captioner.errors import UsageError
 from captioner.jobs.caption import CaptionSummary, caption_files, ending_as_by_ctrl_c
-from captioner.outputs.result_printer import ResultPrinter
+from captioner.outputs.results import ResultPrinter
 
 _NOT_FOR_REGIONS = {
     "sidecar": None,

@@ -1,8 +1,12 @@
-"""A picture's result, as it is printed."""
+"""A picture's result, and its printing while a command is still making more."""
 
+import json
+import os
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from captioner.captioning.pipeline import Caption
 from captioner.data.spreadsheet import protect
@@ -18,12 +22,12 @@ class Captioned:
     is_confident: bool = True  # False below the minimum confidence, where no text is written
     has_keywords: bool = False  # whether they were asked for, though there may be none
 
-    def record(self, text_key: str = "text") -> Record:
+    def record(self) -> Record:
         """What the structured outputs say about the picture, after its name."""
         caption = self.caption
         text, keywords = (caption.text, caption.keywords) if self.is_confident else ("", ())
         shown = keywords if self.has_keywords or keywords else None
-        return caption_record(text_key, text, shown, caption)
+        return caption_record("text", text, shown, caption)
 
     def lines(self) -> str:
         """A line of "path<TAB>caption" for each of the n best; keywords are a third column."""
@@ -59,3 +63,46 @@ def caption_record(
 def inert_name(name: str) -> str:
     """A path that no spreadsheet takes for a formula, and that still leads to its file."""
     return name if protect(name) == name and name[0] not in "'\" " else f"./{name}"
+
+
+class Printable(Protocol):
+    @property
+    def path(self) -> Path: ...
+
+    def record(self) -> Record: ...
+
+    def lines(self) -> str: ...
+
+
+class ResultPrinter:
+    """Prints results as they come: as lines, or as the items of one JSON list."""
+
+    def __init__(self, echo: Callable[[bytes], object], *, as_json: bool) -> None:
+        self._echo = echo
+        self._as_json, self._has_begun = as_json, False
+
+    def begin(self) -> None:
+        if self._as_json and not self._has_begun:
+            self._write("[")
+        self._has_begun = True
+
+    def show(self, result: Printable) -> None:
+        comma = "," * self._has_begun
+        self.begin()
+        if self._as_json:
+            record = {"file_name": str(result.path)} | result.record()
+            self._write(f"{comma}\n{json.dumps(record)}")
+        else:
+            self._write(result.lines())
+
+    def end(self) -> None:
+        if self._as_json and self._has_begun:
+            self._write("\n]\n")
+
+    def _write(self, text: str) -> None:
+        bars = sys.modules.get("tqdm")  # imported only if there may be a bar to step around
+        if bars and sys.stdout.isatty():
+            with bars.tqdm.external_write_mode():
+                self._echo(os.fsencode(text))
+        else:
+            self._echo(os.fsencode(text))
