@@ -53,6 +53,10 @@ class Fields:
     rivals: tuple[int, ...] = ()  # fields of which only the user can say which is meant
 
     @property
+    def picture(self) -> int | None:
+        return self.id if self.file_name is None else self.file_name
+
+    @property
     def names_pictures(self) -> bool:
         return self.id is not None or self.file_name is not None
 
@@ -110,9 +114,8 @@ def take(
         if len(files) > 1:
             raise _could_be("picture", files, "--image-key")
     reading.caption_fields |= dict.fromkeys(names[at] for at in fields.captions)
-    picture = fields.id if fields.file_name is None else fields.file_name
-    if picture is not None:
-        reading.picture_fields[names[picture]] = None
+    if fields.picture is not None:
+        reading.picture_fields[names[fields.picture]] = None
 
 
 def picture_position(values: Sequence[object]) -> int | None:

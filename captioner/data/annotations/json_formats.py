@@ -14,7 +14,7 @@ import msgspec
 from captioner.data.annotations.entries import SPLITS, FormatError, Row, split_name
 from captioner.data.annotations.fields import find_fields, joined, picture_of, picture_position
 from captioner.data.annotations.reading import ReadOptions
-from captioner.data.annotations.records import Records, as_id, dig, shown
+from captioner.data.annotations.records import Records, as_id, dig, list_rows, shown
 
 _Id = int | float | str
 _LISTS_OF_RECORDS = ("images", "annotations", "captions", "results", "predictions", "data")
@@ -63,7 +63,7 @@ def json_rows(text: str, reading: ReadOptions) -> Iterable[Row]:
         pass  # one of the rarer shapes, or a fault, for which `json` can name the line
     else:
         if isinstance(document, list):
-            return _list_rows(document, "item", reading)
+            return list_rows(document, "item", reading)
         if document.has_captions and not (document.annotations and _says_more(text, document)):
             reading.caption_fields["caption" if document.annotations else "sentences"] = None
             reading.picture_fields["images" if document.images else "image_id"] = None
@@ -127,12 +127,8 @@ def _parsed_rows(value: Any, reading: ReadOptions) -> Iterable[Row]:
     if isinstance(value, dict):
         return _object_rows(value, reading)
     if isinstance(value, list):
-        return _list_rows(value, "item", reading)
+        return list_rows(value, "item", reading)
     raise FormatError(f"expected a list or an object, not {shown(value)}")
-
-
-def _list_rows(records: list[Any], unit: str, reading: ReadOptions) -> Iterator[Row]:
-    return Records(reading, records).rows(enumerate(records, 1), unit)
 
 
 def _lines(text: str) -> Iterator[tuple[int, Any]]:
@@ -189,7 +185,7 @@ def _object_rows(value: dict[str, Any], reading: ReadOptions) -> Iterator[Row]:
         yield from _coco_rows(value["images"], value["annotations"], reading)
     elif splits := [key for key in value if split_name(key) in SPLITS and _is_records(value[key])]:
         for split in splits:
-            rows = _list_rows(value[split], f"{split}, item", reading)
+            rows = list_rows(value[split], f"{split}, item", reading)
             yield from ((id_, name, texts, split) for id_, name, texts, _ in rows)
     elif lists := _lists_of_records(value, reading):
         filled = [key for key in lists if value[key]]
@@ -206,7 +202,7 @@ def _object_rows(value: dict[str, Any], reading: ReadOptions) -> Iterator[Row]:
                 if isinstance(inner, dict):
                     yield from _object_rows(inner, reading)
                 else:
-                    yield from _list_rows(inner, f"{key}, item", reading)
+                    yield from list_rows(inner, f"{key}, item", reading)
     else:
         yield from _keyed_rows(value, reading)
 
@@ -217,11 +213,9 @@ def _is_one_record(value: dict[str, Any], reading: ReadOptions) -> bool:
     if reading.image_key and len(found := dig(value, reading.image_key)) == 1:
         return not isinstance(found[0], list | dict)
     fields = find_fields(tuple(value), None, reading.role, reading.caption_key)
-    at = fields.id if fields.file_name is None else fields.file_name
-    if at is None:
+    if fields.picture is None:
         return False
-    picture = list(value.values())[at]
-    if isinstance(picture, list | dict):
+    if isinstance(list(value.values())[fields.picture], list | dict):
         return "messages" in value or "conversations" in value
     if any(_names_pictures(items, reading) for items in value.values()):
         return False  # its own name and description are those of the whole set
@@ -265,7 +259,7 @@ def _coco_rows(images: list[Any], annotations: list[Any], reading: ReadOptions) 
         image_key = reading.image_key
         of_captions = replace(reading, image_key="image_id", keys_may_be_absent=True)
         reading.keys_in(lambda key: dig(annotations, key) or dig(images, key), annotations[0])
-        rows = list(_list_rows(annotations, "annotations, item", of_captions))
+        rows = list(list_rows(annotations, "annotations, item", of_captions))
     if image_key and dig(images, image_key):
         images = [x | {"file_name": next(iter(dig(x, image_key)), None)} for x in images]
     captions = [{"image_id": name or id_, "caption": texts} for id_, name, texts, _ in rows]

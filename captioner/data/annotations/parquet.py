@@ -12,7 +12,7 @@ from typing import Any
 from captioner.data.annotations.entries import Entry, FormatError, gather
 from captioner.data.annotations.fields import find_fields, position_of
 from captioner.data.annotations.reading import ReadOptions
-from captioner.data.annotations.records import Records
+from captioner.data.annotations.records import list_rows
 from captioner.data.archives import Member
 from captioner.data.extras import PARQUET
 
@@ -32,19 +32,15 @@ def read_parquet(path: Path, reading: ReadOptions) -> list[Entry]:
         records = file.read(wanted, use_threads=False).to_pylist()
     column = _picture_column(binary, reading)
     if column is None:
-        return gather(Records(reading, records).rows(enumerate(records, 1), "row"))
+        return gather(list_rows(records, "row", reading))
 
     top = column.partition(".")[0]
     paths = [_path_in(record.pop(top, None)) for record in records]
-    image_key = reading.image_key
-    if image_key and position_of(image_key, [top]) is not None:
-        reading.keys_found.add(image_key)
-        reading.image_key = None  # it chose the pictures, and is no key of the records
-    try:
-        reader = Records(reading, records)
-    finally:
-        reading.image_key = image_key
-    rows = list(reader.rows(enumerate(records, 1), "row"))
+    of_records = reading
+    if reading.image_key and position_of(reading.image_key, [top]) is not None:
+        reading.keys_found.add(reading.image_key)
+        of_records = replace(reading, image_key=None)  # it chose the pictures, and is no other key
+    rows = list(list_rows(records, "row", of_records))
     reading.picture_fields = {top: None}
     pictures = _PictureColumn(path, column)
     names = [
@@ -54,9 +50,8 @@ def read_parquet(path: Path, reading: ReadOptions) -> list[Entry]:
     names = list(_told_apart(names, pictures))
     members = {name: Member(pictures, str(at)) for at, name in enumerate(names)}
     # Rows with one id but two pictures are numbered by something else.
-    is_id = len({(row[0], name) for row, name in zip(rows, names, strict=True)}) == len(
-        {row[0] for row in rows}
-    )
+    ids = [row[0] for row in rows]
+    is_id = len(set(zip(ids, names, strict=True))) == len(set(ids))
     entries = gather(
         (id_ if is_id else None, name, texts, split)
         for (id_, _, texts, split), name in zip(rows, names, strict=True)

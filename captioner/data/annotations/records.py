@@ -179,6 +179,10 @@ class Records:
         return (pictures or {"id": task.get("id")}) | {name: dig(parts, "text")}
 
 
+def list_rows(records: list[Any], unit: str, reading: ReadOptions) -> Iterator[Row]:
+    return Records(reading, records).rows(enumerate(records, 1), unit)
+
+
 def dig(value: Any, key: str) -> list[Any]:
     """The values under a key such as `en.caption`: in a list every item's, or one by number."""
     if not key or value is None:
