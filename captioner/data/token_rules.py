@@ -7,7 +7,6 @@ could read far and then fail is bounded, so that time stays linear on any input.
 import re
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, cached_property
 
 _OTHER_LETTER, _MARK, _OTHER_DIGIT, _SYMBOL, _UNKNOWN = "é", "\u0301", "\u0660", "©", "\0"
@@ -43,25 +42,22 @@ def _kind(character: str) -> str:
     return " " if character.isspace() else _UNKNOWN
 
 
-@dataclass(frozen=True)
-class Rule:
-    """Group 1 of `pattern` is the token. What follows it is only looked at, but adds length."""
-
-    source: str
-    spell: Callable[[str], str]
-
-    @cached_property
-    def pattern(self) -> re.Pattern[str]:
-        """Compiled on first use, which plain words never come to."""
-        return re.compile(self.source)
-
-
 def _without_soft_hyphens(token: str) -> str:
     return token.replace("\xad", "")
 
 
-def _rule(token: str, then: str = "", spell: Callable[[str], str] = _without_soft_hyphens) -> Rule:
-    return Rule(f"({token})(?:{then})", spell)
+class Rule:
+    """Group 1 of `pattern` is the token. What follows it is only looked at, but adds length."""
+
+    def __init__(
+        self, token: str, then: str = "", spell: Callable[[str], str] = _without_soft_hyphens
+    ) -> None:
+        self._source, self.spell = f"({token})(?:{then})", spell
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        """Compiled on first use, which plain words never come to."""
+        return re.compile(self._source)
 
 
 _SPELLINGS = {
@@ -170,72 +166,72 @@ _EYE = r"[\^x=~<>'-]"
 
 # Among matches of one length, the earliest rule wins.
 RULES = (
-    _rule(r"(?i:c\+\+|[cf]#)"),
-    _rule("(?i:can)", "(?i:not)"),
-    _rule("(?i:gon|wan)", "(?i:na)"),
-    _rule("(?i:got)", "(?i:ta)"),
-    _rule("(?i:lem|gim)", "(?i:me)"),
-    _rule("'[tT]", "(?i:is|was)"),
-    _rule(_TAG, spell=lambda tag: tag.replace(" ", "\xa0")),
-    _rule("(?i:&(?:md|mdash|ndash|nbsp);)|&quot;|[–—―\x96\x97]", spell=_dropped),
-    _rule("(?i:&(?:amp|lt|gt);)", spell=_respelled),
-    _rule("&#[0-9]+;|(?i:&(?:ht|tl|ur|lr|qc|ql|qr|odq|cdq);)"),
-    _rule(_WORD, _CLITIC),
-    _rule(r"[A-Za-z\xad]*[A-MO-Za-mo-z]\xad*", _NOT),
-    _rule(_WORD),
+    Rule(r"(?i:c\+\+|[cf]#)"),
+    Rule("(?i:can)", "(?i:not)"),
+    Rule("(?i:gon|wan)", "(?i:na)"),
+    Rule("(?i:got)", "(?i:ta)"),
+    Rule("(?i:lem|gim)", "(?i:me)"),
+    Rule("'[tT]", "(?i:is|was)"),
+    Rule(_TAG, spell=lambda tag: tag.replace(" ", "\xa0")),
+    Rule("(?i:&(?:md|mdash|ndash|nbsp);)|&quot;|[–—―\x96\x97]", spell=_dropped),
+    Rule("(?i:&(?:amp|lt|gt);)", spell=_respelled),
+    Rule("&#[0-9]+;|(?i:&(?:ht|tl|ur|lr|qc|ql|qr|odq|cdq);)"),
+    Rule(_WORD, _CLITIC),
+    Rule(r"[A-Za-z\xad]*[A-MO-Za-mo-z]\xad*", _NOT),
+    Rule(_WORD),
     # Words that keep an apostrophe.
-    _rule(f"{_APOSTROPHE}(?:[nN]{_APOSTROPHE}|(?i:em|till?|cause|[2-9]0s))"),
-    _rule("'[nN]", r"(?=\s)"),
-    _rule("(?:[’\x92]|&apos;)[nN]"),
-    _rule(f"(?i:dunkin|somethin|ol|[ldj]){_APOSTROPHE}"),
-    _rule(f"[A-HJ-XZn]{_ANY_APOSTROPHE}{_LETTER}{{2,}}"),
-    _rule(f"{_LETTER}+[aeiouyAEIOUY]{_ANY_APOSTROPHE}[aeiouA-Z]{_LETTER}*"),
-    _rule(_any_case("cont'd. nor'easter c'mon e'er s'mores ev'ry li'l nat'l")),
-    _rule(f"[oO]{_ANY_APOSTROPHE}[oO]"),
-    _rule(f"[yY]{_APOSTROPHE}", _LETTER),
+    Rule(f"{_APOSTROPHE}(?:[nN]{_APOSTROPHE}|(?i:em|till?|cause|[2-9]0s))"),
+    Rule("'[nN]", r"(?=\s)"),
+    Rule("(?:[’\x92]|&apos;)[nN]"),
+    Rule(f"(?i:dunkin|somethin|ol|[ldj]){_APOSTROPHE}"),
+    Rule(f"[A-HJ-XZn]{_ANY_APOSTROPHE}{_LETTER}{{2,}}"),
+    Rule(f"{_LETTER}+[aeiouyAEIOUY]{_ANY_APOSTROPHE}[aeiouA-Z]{_LETTER}*"),
+    Rule(_any_case("cont'd. nor'easter c'mon e'er s'mores ev'ry li'l nat'l")),
+    Rule(f"[oO]{_ANY_APOSTROPHE}[oO]"),
+    Rule(f"[yY]{_APOSTROPHE}", _LETTER),
     # Addresses.
-    _rule(rf'(?i:https?)://[^ \t\n"<>|(){{}}]{{1,2000}}{_URL_END}'),
-    _rule(rf'(?i:www)\.(?:[^ \t\n"<>|.!?(){{}},]{{1,80}}+\.){{1,9}}[A-Za-z]{{2,4}}{_URL_PATH}'),
-    _rule(rf"""(?:[^ \t\n"`'<>|!(){{}}$,-_]{{1,80}}+\.){{1,9}}(?i:com|net|org|edu){_URL_PATH}"""),
-    _rule(rf'<?[A-Za-z0-9][^ \t\n"<>|(){{}}\xa0]{{0,80}}@(?:{_MAIL_PART}\.){{0,9}}{_MAIL_PART}>?'),
-    _rule(f"@[A-Za-z_][A-Za-z_0-9]*|#{_WORD_START}+"),
-    _rule(_CLITIC, "[^A-Za-z]", _plain_quotes),
-    _rule(_NOT, "[^A-Za-z]", _plain_quotes),
+    Rule(rf'(?i:https?)://[^ \t\n"<>|(){{}}]{{1,2000}}{_URL_END}'),
+    Rule(rf'(?i:www)\.(?:[^ \t\n"<>|.!?(){{}},]{{1,80}}+\.){{1,9}}[A-Za-z]{{2,4}}{_URL_PATH}'),
+    Rule(rf"""(?:[^ \t\n"`'<>|!(){{}}$,-_]{{1,80}}+\.){{1,9}}(?i:com|net|org|edu){_URL_PATH}"""),
+    Rule(rf'<?[A-Za-z0-9][^ \t\n"<>|(){{}}\xa0]{{0,80}}@(?:{_MAIL_PART}\.){{0,9}}{_MAIL_PART}>?'),
+    Rule(f"@[A-Za-z_][A-Za-z_0-9]*|#{_WORD_START}+"),
+    Rule(_CLITIC, "[^A-Za-z]", _plain_quotes),
+    Rule(_NOT, "[^A-Za-z]", _plain_quotes),
     # Numbers and money.
-    _rule(r"\d{1,2}[-/]\d{1,2}[-/]\d{2,4}"),
-    _rule(r"[-+]?(?:\d*+(?:[.:,\xad]\d+)+|\d+)"),
-    _rule(f"[⁺⁻₊₋]?(?:[{_RAISED}]+|[{_LOWERED}]+)"),
-    _rule(r"(?:\d{1,4}[- \xa0])?\d{1,4}(?:\\?/|⁄)\d{1,4}", spell=_unbroken),
-    _rule(r"(?i:-[lr][rcs]b-|pro-|anti-|s&p-500|s&ls)"),
-    _rule(rf"{_SLASHED_PIECE}(?:\\?/{_SLASHED_PIECE}){{1,2}}"),
-    _rule(r"[A-Z]*\$|#"),
+    Rule(r"\d{1,2}[-/]\d{1,2}[-/]\d{2,4}"),
+    Rule(r"[-+]?(?:\d*+(?:[.:,\xad]\d+)+|\d+)"),
+    Rule(f"[⁺⁻₊₋]?(?:[{_RAISED}]+|[{_LOWERED}]+)"),
+    Rule(r"(?:\d{1,4}[- \xa0])?\d{1,4}(?:\\?/|⁄)\d{1,4}", spell=_unbroken),
+    Rule(r"(?i:-[lr][rcs]b-|pro-|anti-|s&p-500|s&ls)"),
+    Rule(rf"{_SLASHED_PIECE}(?:\\?/{_SLASHED_PIECE}){{1,2}}"),
+    Rule(r"[A-Z]*\$|#"),
     # Dots that stay.
-    _rule("[A-Za-z]", rf"\.\s+(?:{_SENTENCE_OPENER}|{_TAG})\s"),
-    _rule(rf"(?:{_CLOSING_ABBREVIATION})\.", "(?s:..?)"),
-    _rule(rf"(?:{_INITIALS}|{_LEADING_ABBREVIATION}|[A-Za-z])\."),
-    _rule(rf"{_BEFORE_NUMBER}\.", r"\s?\d"),
-    _rule(f"{_APOSTROPHE}[0-9][0-9]", r"\s"),
-    _rule(rf"{_WORD_PART}{{1,80}}+(?:\.{_WORD_PART}{{1,80}}+){{0,9}}\.{_FILE_TYPE}", r"[\s.?!,]"),
-    *(_rule(rf"{word}\.", "[,;:]") for word in (_WORD, _COMPOUND, _DOTTED_COMPOUND)),
-    _rule(rf"{_FIRM}\.", "[,;:]", _plain_ampersands),
-    _rule(  # telephone numbers
+    Rule("[A-Za-z]", rf"\.\s+(?:{_SENTENCE_OPENER}|{_TAG})\s"),
+    Rule(rf"(?:{_CLOSING_ABBREVIATION})\.", "(?s:..?)"),
+    Rule(rf"(?:{_INITIALS}|{_LEADING_ABBREVIATION}|[A-Za-z])\."),
+    Rule(rf"{_BEFORE_NUMBER}\.", r"\s?\d"),
+    Rule(f"{_APOSTROPHE}[0-9][0-9]", r"\s"),
+    Rule(rf"{_WORD_PART}{{1,80}}+(?:\.{_WORD_PART}{{1,80}}+){{0,9}}\.{_FILE_TYPE}", r"[\s.?!,]"),
+    *(Rule(rf"{word}\.", "[,;:]") for word in (_WORD, _COMPOUND, _DOTTED_COMPOUND)),
+    Rule(rf"{_FIRM}\.", "[,;:]", _plain_ampersands),
+    Rule(  # telephone numbers
         rf"(?:\([0-9]{{2,3}}\){_GAP}?|\+{{0,2}}(?:[0-9]{{2,4}}[- \xa0])?[0-9]{{2,4}}[- \xa0])"
         r"[0-9]{3,4}[- \xa0]?[0-9]{3,5}"
         r"|(?:\+{0,2}[0-9]{2,4}\.)?[0-9]{2,4}\.[0-9]{3,4}\.[0-9]{3,5}",
         spell=_unbroken,
     ),
     # Faces and punctuation.
-    _rule(r"[<>]?[:;=][-o*']?[()DPdpO\\{@|\[\]]", "[^A-Za-z0-9]", _unbroken),
-    _rule(rf"{_EYE}_{_EYE}|\({_EYE}[_.]?{_EYE}\)|\([\^x=~<>']-[\^x=~<>'`]\)", spell=_unbroken),
-    _rule("-{5,}"),
-    _rule(rf'-+|\.{{3,5}}|(?:\.{_GAP}){{2,4}}\.|[…\x85"]', spell=_dropped),
-    _rule(r"@+|#+|_+|\*+|(?:\\\*){1,3}|[?!]+|<<|>>"),
-    _rule(_DOTTED_COMPOUND),
-    _rule(_COMPOUND),
-    _rule(_FIRM, spell=_plain_ampersands),
-    _rule(f"(?:[’\x92]|&apos;)(?i:[msd]|re|ve|ll)|{_NOT}", spell=_plain_quotes),
-    _rule("''?|&apos;|[`‘’‚‛“”„‟‹›«»\x91-\x94]{1,2}", spell=_plain_quotes),
-    _rule(f"[!-~£€¢¤₠\x80¼½¾⅓⅔⁄{_SYMBOL}]", spell=_respelled),
+    Rule(r"[<>]?[:;=][-o*']?[()DPdpO\\{@|\[\]]", "[^A-Za-z0-9]", _unbroken),
+    Rule(rf"{_EYE}_{_EYE}|\({_EYE}[_.]?{_EYE}\)|\([\^x=~<>']-[\^x=~<>'`]\)", spell=_unbroken),
+    Rule("-{5,}"),
+    Rule(rf'-+|\.{{3,5}}|(?:\.{_GAP}){{2,4}}\.|[…\x85"]', spell=_dropped),
+    Rule(r"@+|#+|_+|\*+|(?:\\\*){1,3}|[?!]+|<<|>>"),
+    Rule(_DOTTED_COMPOUND),
+    Rule(_COMPOUND),
+    Rule(_FIRM, spell=_plain_ampersands),
+    Rule(f"(?:[’\x92]|&apos;)(?i:[msd]|re|ve|ll)|{_NOT}", spell=_plain_quotes),
+    Rule("''?|&apos;|[`‘’‚‛“”„‟‹›«»\x91-\x94]{1,2}", spell=_plain_quotes),
+    Rule(f"[!-~£€¢¤₠\x80¼½¾⅓⅔⁄{_SYMBOL}]", spell=_respelled),
 )
 
 # Finds every text in which a rule may read past a space, and a few more.

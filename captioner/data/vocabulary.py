@@ -31,11 +31,8 @@ class Vocabulary:
     def __init__(
         self, spellings: Sequence[str] = (), *, one_article: bool = False, as_written: bool = False
     ) -> None:
-        self.spellings, self.one_article, self.as_written = (
-            tuple(spellings),
-            one_article,
-            as_written,
-        )
+        self.spellings = tuple(spellings)
+        self.one_article, self.as_written = one_article, as_written
         self._printed = (*_MARKERS, *spellings)
         self.words = [spelling.lower() for spelling in self._printed]
         self.numbers = {word: number for number, word in enumerate(self.words)}
