@@ -1,7 +1,6 @@
 """The one picture loader: whatever the file holds, the result is what a viewer shows."""
 
 import io
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,11 +13,10 @@ from PIL import Image, UnidentifiedImageError
 
 from captioner.data import picture_formats as formats
 from captioner.data.colours import hdr_coding, to_srgb
-from captioner.data.folders import RAW_SUFFIXES
-from captioner.data.picture_formats import open_picture as open_picture
+from captioner.data.picture_formats import open_picture
+from captioner.data.picture_ids import is_raw_name
 from captioner.data.picture_sources import PictureSource as PictureSource
 from captioner.data.picture_sources import array_image, describe, is_array, open_source
-from captioner.data.picture_sources import picture_list as picture_list
 from captioner.errors import CaptionerError
 
 MAX_PIXELS = 300_000_000
@@ -76,8 +74,7 @@ def load_picture(source: PictureSource, at_least: int) -> Picture:
         if is_array(source):
             return _from_image(array_image(source), at_least)
         with open_source(source) as file:
-            suffix = os.path.splitext(describe(source))[1].lower()  # noqa: PTH122
-            return _from_file(file, at_least, suffix in RAW_SUFFIXES)
+            return _from_file(file, at_least, is_raw_name(describe(source)))
     except UnidentifiedImageError:
         cause = "not a picture in a known format"
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):

@@ -1,16 +1,15 @@
 """Which file in a folder is a picture's sidecar."""
 
 # Over 100,000 files, os.path is several times as fast as pathlib.
-# ruff: noqa: PTH110, PTH121, PTH122, PTH208
+# ruff: noqa: PTH110, PTH121, PTH208
 
 import os
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from captioner.data.folders import RAW_SUFFIXES
 from captioner.data.listing import loose_key
-from captioner.data.picture_ids import is_picture_name
+from captioner.data.picture_ids import is_picture_name, is_raw_name
 
 
 def stem(name: str) -> str:
@@ -88,7 +87,6 @@ class SidecarFolder:
     def _of_raw_files(self) -> dict[str, list[str]]:
         found = defaultdict(list)
         for name in sorted(self.names):
-            suffix = os.path.splitext(stem(name))[1].lower()
-            if suffix in RAW_SUFFIXES and name.lower().endswith(".xmp"):
+            if name.lower().endswith(".xmp") and is_raw_name(stem(name)):
                 found[stem(stem(name))].append(name)
         return found

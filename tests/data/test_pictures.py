@@ -12,7 +12,8 @@ import pytest
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin, TiffImagePlugin
 
 from captioner.data import pictures
-from captioner.data.pictures import PictureError, load_picture, load_pixels, picture_list
+from captioner.data.picture_sources import picture_list
+from captioner.data.pictures import PictureError, load_picture, load_pixels
 from tests.toys import EXAMPLES
 
 PHOTO = Image.open(EXAMPLES / "coffee.jpg").resize((120, 80))
