@@ -6,7 +6,7 @@
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 
@@ -46,11 +46,9 @@ class Contents:
         self._digests: dict[str, str] = {}
 
     def load(self, pictures: Iterable[str]) -> None:
-        def work(batch: Sequence[str]) -> list[str]:
-            return [content_digest(picture) for picture in batch]
-
         if unknown := [picture for picture in pictures if picture not in self._digests]:
-            self._digests.update(zip(unknown, map_batches(work, unknown, "cpu"), strict=True))
+            digests = map_batches(lambda batch: list(map(content_digest, batch)), unknown, "cpu")
+            self._digests.update(zip(unknown, digests, strict=True))
 
     def get(self, picture: str) -> str:
         return self._digests.get(picture, "")

@@ -42,7 +42,6 @@ class Journal:
 
     def __init__(self, path: Path, *, is_held: bool) -> None:
         self.path = path
-        self.facts: dict[str, Any] = {}
         self._labels: dict[str, Label | None] = {}
         self._replaced: dict[str, Label | None] = {}
         self._facts: dict[str, Any] = {}
@@ -52,8 +51,7 @@ class Journal:
         self._stamp = stamp(str(path))  # as this run last read or left it
         self._is_outdated = False
         self._hold()
-        facts = self._select("SELECT * FROM facts", "facts")
-        self.facts = {name: json.loads(value) for name, value in facts}
+        self.facts: dict[str, Any] = {name: json.loads(x) for name, x in self._select("facts")}
 
     def resume(self) -> bool:
         """Go on after `close`. False if another run has written since this one read it."""
@@ -65,14 +63,13 @@ class Journal:
 
     def labels(self, lead: str = "") -> dict[str, Label]:
         """By name, with `lead` before each."""
-        rows = self._select("SELECT * FROM labels", "labels")
+        rows = self._select("labels")
         with self._naming_errors():
             return {lead + name.decode("utf-8", "surrogatepass"): _decode(x) for name, x in rows}
 
     def rows_of_0_3(self) -> Iterator[Any]:
         """Those of version 0.3's table, which goes at the next commit."""
-        columns = "name, record, stamp, confidence, own_text, in_file"
-        return self._select(f"SELECT {columns} FROM rows", "rows")
+        return self._select("rows", "name, record, stamp, confidence, own_text, in_file")
 
     def put(self, name: str, label: Label | None, *, replacing: Label | None = None) -> None:
         """A shared journal takes it only if it still has the label that this is `replacing`."""
@@ -131,7 +128,7 @@ class Journal:
     def close(self) -> None:
         """A journal to which nothing was committed is removed."""
         if self._held:
-            is_blank = not list(self._select("SELECT 1 FROM facts", "facts"))
+            is_blank = not list(self._select("facts", "1"))
             self._held.close()
             self._held = None
             if is_blank:
@@ -147,11 +144,11 @@ class Journal:
                 unless_locked.pop_all()
             self._held = db
 
-    def _select(self, query: str, table: str) -> Iterator[Any]:
+    def _select(self, table: str, columns: str = "*") -> Iterator[Any]:
         if self._held or os.path.exists(self.path):  # noqa: PTH110 - false for a closed folder too
             with self._connection() as db:
                 if db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [table]).fetchone():
-                    yield from db.execute(query)
+                    yield from db.execute(f"SELECT {columns} FROM {table}")
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:

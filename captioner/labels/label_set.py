@@ -25,6 +25,7 @@ from captioner.labels.label import (
 from captioner.labels.policy import Copies, Policy
 from captioner.labels.request import Request, SidecarKind
 from captioner.labels.view import BLANK, EditedMeanwhile, UnreadableText, View
+from captioner.progress import progress
 from captioner.terminal import printable
 
 log = logging.getLogger(__name__)
@@ -264,11 +265,11 @@ class LabelSet:
         for name in others & changed.keys():
             if labels[name].is_stale:  # this run will make no caption to take its place
                 view.put(name, with_machine(labels[name], None))
-        self._take_others(view, view.changed_pictures())
+        self._take_others(view)
 
-    def _take_others(self, view: View, names: Iterable[str]) -> list[str]:
+    def _take_others(self, view: View) -> list[str]:
         """Takes in the edits under names that are not of this run. Returns the others' pictures."""
-        if not names:
+        if not (names := view.changed_pictures()):
             return []
         pictures = {name: picture for picture, name in self._names[view].items()}
         for name in names:
@@ -278,7 +279,7 @@ class LabelSet:
 
     def _take_edits(self) -> None:
         for view in self._views:
-            for picture in self._take_others(view, view.changed_pictures()):
+            for picture in self._take_others(view):
                 with self._fault_of(picture, None):
                     self._show(picture, self._read(picture))
 
@@ -405,6 +406,4 @@ def _expect(copies: Sequence[Label], was: Was) -> None:
 def with_bar(pictures: Sequence[str], label: str) -> Iterable[str]:
     if len(pictures) < 2:  # not worth the bar's import
         return pictures
-    from captioner.progress import progress
-
     return progress(pictures, label=label, unit="pictures")

@@ -239,9 +239,8 @@ class OutputFile(View):
                 continue
             listed.pop(name, None)
             if label.shown and label.machine:
-                dropped[
-                    "below the minimum confidence" if label.stamp else "that cannot be found"
-                ] += 1
+                reason = "below the minimum confidence" if label.stamp else "that cannot be found"
+                dropped[reason] += 1
         if before is not None and any(name in listed and name not in before for name in names):
             listed = {name: listed[name] for name in sorted(listed)}
         self.commit()

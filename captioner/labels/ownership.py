@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
+from captioner.data.annotations.single_file import METADATA
 from captioner.errors import CaptionerError
 from captioner.labels.journal import journal_path
 from captioner.labels.label import noticed
@@ -19,9 +20,7 @@ def machine_labelled(source: Path, pictures: Sequence[str]) -> set[str]:
     `source` is a table, or a folder with sidecars or a metadata file. A text that no journal or
     XMP mark calls the machine's counts as a person's.
     """
-    tables = [source]
-    if source.is_dir():
-        tables = [source / "metadata.jsonl", source / "metadata.csv"]
+    tables = [source / name for name in METADATA] if source.is_dir() else [source]
     if table := next((table for table in tables if table.is_file()), None):
         if not journal_path(table).exists():
             return set()

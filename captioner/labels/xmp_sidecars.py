@@ -6,16 +6,13 @@ from captioner.data import xmp
 from captioner.data.photo_metadata import embedded_packet, takeout_description
 from captioner.labels.following import stamp
 from captioner.labels.label import Label, Seen, Shown, tidy
-from captioner.labels.request import Request, SidecarKind
 from captioner.labels.sidecar_folder import SidecarFolder, stem
 from captioner.labels.sidecars import Sidecars
 from captioner.outputs.relative_names import split_lead
 
 
 class XmpSidecars(Sidecars):
-    def __init__(self, kind: SidecarKind, pictures: Sequence[str], request: Request) -> None:
-        super().__init__(kind, pictures, request)
-        self._last_beneath: tuple[tuple[str, str], list[xmp.Packet]] = ("", ""), []
+    _last_beneath: tuple[tuple[str, str], Sequence[xmp.Packet]] = ("", ""), ()
 
     def _needs_no_file(self, label: Label) -> bool:
         """The photo itself, which has not changed, says all of it."""
@@ -68,7 +65,7 @@ class XmpSidecars(Sidecars):
         packet.set_marks(new_marks)
         return packet.encoded()
 
-    def _beneath(self, name: str) -> list[xmp.Packet]:
+    def _beneath(self, name: str) -> Sequence[xmp.Packet]:
         """What the sidecar hides from a program that reads it: other sidecars, then the photo."""
         if self._last_beneath[0] != (key := (name, stamp(name))):
             lead, base = split_lead(name)
