@@ -114,9 +114,9 @@ class App:
     def __call__(self, request: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
         status, body, content_type, location = self._answer(request)
         headers = [*_HEADERS, ("Content-Type", content_type), ("Content-Length", str(len(body)))]
-        start(
-            f"{status.value} {status.phrase}", headers + [("Location", location)] * bool(location)
-        )
+        if location:
+            headers.append(("Location", location))
+        start(f"{status.value} {status.phrase}", headers)
         return [body]
 
     def _answer(self, request: WSGIEnvironment) -> _Answer:
@@ -146,19 +146,15 @@ class App:
     def _picture(self, size: str, number: str) -> bytes | None:
         """Always encoded anew: a browser can show that, and it holds nothing but the pixels."""
         pictures = self._session.pictures
-        if (
-            size in _SIDES
-            and number.isdecimal()
-            and len(number) < 10
-            and int(number) < len(pictures)
-        ):
+        is_known = number.isdecimal() and len(number) < 10 and int(number) < len(pictures)
+        if size in _SIDES and is_known:
             picture = pictures[int(number)]
             return self._jpeg(picture, _SIDES[size], stamp(picture))
         return None
 
     def _call(self, body: bytes) -> _Answer:
         try:
-            result = self._perform(msgspec.json.decode(body, type=Call))
+            done = self._perform(msgspec.json.decode(body, type=Call))
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             is_text = "matching regex" in str(error)
             message = "The text has a control code in it." if is_text else str(error)
@@ -166,6 +162,7 @@ class App:
         except (CaptionerError, OSError) as error:
             return _Answer(HTTPStatus.CONFLICT, str(error).encode(errors="replace"))
         session = self._session
+        result = self._told(done) if isinstance(done, Outcome) else done
         result["status"] = session.listing.counts() | {
             "canUndo": bool(session.undoable),
             "canRedo": bool(session.redoable),
@@ -175,7 +172,7 @@ class App:
         # Not msgspec, which refuses the file names that are not UTF-8.
         return _Answer(HTTPStatus.OK, json.dumps(result).encode(), "application/json")
 
-    def _perform(self, call: Call) -> dict[str, Any]:
+    def _perform(self, call: Call) -> dict[str, Any] | Outcome:
         session = self._session
         match call:
             case Find():
@@ -183,14 +180,11 @@ class App:
             case Rows():
                 return {"rows": [session.listing.row(self._known(n)) for n in call.ids]}
             case Write():
-                return self._told(session.set_text(self._known(call.id), call.text, call.was))
+                return session.set_text(self._known(call.id), call.text, call.was)
             case Approve():
-                return self._told(
-                    session.approve({self._known(n): x for n, x in call.seen.items()})
-                )
+                return session.approve({self._known(n): x for n, x in call.seen.items()})
             case Tag():
-                number = self._known(call.id)
-                return self._told(session.change_keywords(number, call.add, call.remove))
+                return session.change_keywords(self._known(call.id), call.add, call.remove)
             case Preview():
                 ticket, changes = session.preview(call.replacement, call.filter)
                 shown = [
@@ -199,11 +193,11 @@ class App:
                 ]
                 return {"ticket": ticket, "count": len(changes), "changes": shown}
             case Replace():
-                return self._told(session.replace(call.ticket))
+                return session.replace(call.ticket)
             case Undo():
-                return self._told(session.undo())
+                return session.undo()
             case Redo():
-                return self._told(session.redo())
+                return session.redo()
             case Refresh():
                 session.refresh()
                 return {}
