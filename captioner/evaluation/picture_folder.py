@@ -33,7 +33,7 @@ class PictureFolder:
         missing = [label(x, at) for at, x in enumerate(pictures) if at not in files]
         self._leave_out(missing, "cannot be found", len(pictures))
         vectors, unreadable = {}, []
-        for at, vector in zip(files, space.pictures(list(files.values())), strict=True):
+        for at, vector in zip(files, space.unit_vectors(list(files.values())), strict=True):
             if isinstance(vector, PictureError):
                 unreadable.append(f"{label(pictures[at], at)}: {vector.cause}")
             else:

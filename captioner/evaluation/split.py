@@ -68,14 +68,13 @@ def load_split(
         raise CaptionerError(f"{data} names no pictures. If it has their ids, add --images.")
 
     items = usable_items(examples)
-    pairs = [(item.key, item.picture) for item in items if item.picture is not None]
     device = runtime.choose_device(len(items))
     caches = []
     failed: dict[bytes, PictureError] = {}
     for model in models:
         encoder = EncoderRunner.of_file(model, device, runtime)
         caches.append(FeatureCache(encoder, model.projection))
-        failed |= caches[-1].fill(pairs)
+        failed |= caches[-1].fill(items)
     kept = without_unreadable(items, failed)
     if not kept:
         raise CaptionerError(f"{data}: there is no readable picture with a caption to evaluate.")

@@ -1,13 +1,17 @@
 """Features computed once. The key is picture content, encoder, projection and precision."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from captioner.arrays import Floats
 from captioner.cache import cache_folder, cache_key
+from captioner.data.datasets import Item
 from captioner.data.listing import PictureFile
 from captioner.data.model_file import Projection, tensor_digest
 from captioner.data.pictures import PictureError
@@ -16,7 +20,9 @@ from captioner.features.stream import Pixels, map_pictures
 from captioner.progress import progress
 from captioner.runtime.encoder import EncoderRunner
 
-_MIRRORED = b" mirrored"
+_MOST_SAMPLED = 12_000
+
+Encode = Callable[[list[PictureFile]], Iterable[bytes | PictureError]]
 
 
 def content_keys(files: Sequence[PictureFile]) -> list[bytes | PictureError]:
@@ -41,10 +47,8 @@ def content_keys(files: Sequence[PictureFile]) -> list[bytes | PictureError]:
     return keys
 
 
-def encode_missing(
-    store: VectorStore,
-    pictures: Mapping[bytes, PictureFile],
-    encode: Callable[[list[PictureFile]], Iterable[bytes | PictureError]],
+def _encode_missing(
+    store: VectorStore, pictures: Mapping[bytes, PictureFile], encode: Encode
 ) -> dict[bytes, PictureError]:
     """Store a vector under each content key that lacks one. Returns the unreadable pictures."""
     missing = [key for key in pictures if store.get(key) is None]
@@ -66,37 +70,70 @@ def encode_missing(
     return failed
 
 
+def encode_files(
+    store: VectorStore, files: Sequence[PictureFile], encode: Encode
+) -> list[bytes | PictureError]:
+    """Each file's key, under which `store` then has its vector, or why it cannot be read."""
+    pairs = list(zip(content_keys(files), files, strict=True))
+    failed = _encode_missing(store, {k: file for k, file in pairs if isinstance(k, bytes)}, encode)
+    # A failure may be under the name of a copy.
+    return [PictureError(file, failed[k].cause) if k in failed else k for k, file in pairs]
+
+
 def mirrored(key: bytes) -> bytes:
     """The key of the same picture flipped left to right."""
-    return key + _MIRRORED
+    return key + b" mirrored"
 
 
 class FeatureCache:
     def __init__(self, encoder: EncoderRunner, projection: Projection) -> None:
-        self._encoder, self._projection = encoder, projection
+        self.encoder, self._projection = encoder, projection
         name = cache_key(encoder.key, tensor_digest(projection._asdict()))
         self._store = VectorStore(cache_folder("features") / f"{name}.sqlite")
 
-    def fill(
-        self, pictures: Sequence[tuple[bytes, PictureFile]], *, mirror: bool = False
-    ) -> dict[bytes, PictureError]:
-        """Encode the (content key, file) pairs not here yet; return those that cannot be read."""
-        encoder = self._encoder
-
-        def rows(pixels: Pixels) -> list[bytes]:
-            raw = encoder.raw(picture[:, ::-1] if mirror else picture for picture in pixels)
-            grid, pooled = encoder.project(raw, self._projection)
-            joined = np.concatenate([pooled, grid.reshape(len(grid), -1)], 1).astype(np.float16)
-            return [row.tobytes() for row in joined]
-
-        return encode_missing(
-            self._store,
-            {mirrored(key) if mirror else key: file for key, file in pictures},
-            lambda files: map_pictures(rows, files, encoder.spec.size, encoder.device),
-        )
+    def fill(self, items: Sequence[Item], *, mirror: bool = False) -> dict[bytes, PictureError]:
+        """Encode the pictures that are not here yet; return those that cannot be read."""
+        pictures = {mirrored(x.key) if mirror else x.key: x.picture for x in items if x.picture}
+        return _encode_missing(self._store, pictures, partial(self._encode, mirror=mirror))
 
     def read(self, keys: Sequence[bytes]) -> tuple[NDArray[np.float16], NDArray[np.float16]]:
         """The grids [pictures, cells, channels] and pooled vectors [pictures, pooled channels]."""
         rows = self._store.vectors(keys)
         width, channels = len(self._projection.pooled_mean), self._projection.grid_basis.shape[1]
         return rows[:, width:].reshape(len(keys), -1, channels), rows[:, :width]
+
+    def pooled(self, items: Sequence[Item]) -> Floats:
+        """[pictures, G], read one by one so that their grids are never all in memory."""
+        return np.concatenate([self.read([x.key])[1].astype(np.float32) for x in items])
+
+    def sample_pooled(self, items: Sequence[Item]) -> Floats:
+        """The same, of evenly spaced `items` if there are many."""
+        return self.pooled(items[:: math.ceil(len(items) / _MOST_SAMPLED)])
+
+    def unit_vectors(self, files: Sequence[PictureFile]) -> list[Floats | PictureError]:
+        """Each one's pooled vector [G] as the encoder gave it, or why it cannot be read."""
+        gain, mean = self._projection.gain, self._projection.pooled_mean
+        return [
+            np.asarray(self.read([key])[1][0] / gain + mean) if isinstance(key, bytes) else key
+            for key in encode_files(self._store, files, self._encode)
+        ]
+
+    def readable(self, files: Sequence[PictureFile]) -> list[Floats]:
+        """The same, where a picture that cannot be read is an error."""
+        vectors = []
+        for vector in self.unit_vectors(files):
+            if isinstance(vector, PictureError):
+                raise vector
+            vectors.append(vector)
+        return vectors
+
+    def _encode(
+        self, files: list[PictureFile], *, mirror: bool = False
+    ) -> Iterator[bytes | PictureError]:
+        def rows(pixels: Pixels) -> list[bytes]:
+            raw = self.encoder.raw(picture[:, ::-1] if mirror else picture for picture in pixels)
+            grid, pooled = self.encoder.project(raw, self._projection)
+            joined = np.concatenate([pooled, grid.reshape(len(grid), -1)], 1).astype(np.float16)
+            return [row.tobytes() for row in joined]
+
+        return map_pictures(rows, files, self.encoder.spec.size, self.encoder.device)

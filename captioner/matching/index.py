@@ -7,10 +7,9 @@ or a copy costs no second encoding. Each folder also has a snapshot, which a que
 # Over 100,000 files, os is several times as fast as pathlib.
 # ruff: noqa: PTH116, PTH118
 
-import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +19,11 @@ from safetensors.numpy import load_file, save_file
 
 from captioner.arrays import Floats, Ints
 from captioner.cache import cache_folder, cache_key, is_sound, store
-from captioner.data.folders import by_suffix, scan_pictures
+from captioner.data.folders import scan_pictures
 from captioner.data.listing import PictureFile
 from captioner.data.pictures import PictureError
-from captioner.features.cache import content_keys, encode_missing
+from captioner.features.cache import encode_files
 from captioner.features.store import VectorStore
-
-log = logging.getLogger(__name__)
 
 # Fixed point: as small as half precision, more exact for unit vectors, and far faster to convert.
 _ONE = 32767
@@ -60,10 +57,7 @@ class Indexer:
     def index(self, folder: Path, exclude: Sequence[str] = ()) -> Index:
         root = os.path.join(os.path.realpath(folder), "")
         scan = scan_pictures([root], exclude=exclude)
-        if scan.unsupported:
-            log.warning(
-                "Left out, as their formats cannot be read: %s.", by_suffix(scan.unsupported)
-            )
+        replace(scan, problems=[]).with_warnings()  # the problems are the caller's to report
         names, stamps = [path[len(root) :] for path in scan.pictures], _stamps(scan.pictures)
         snapshot = (
             cache_folder("search") / f"{cache_key(self._key, root, tuple(exclude))}.safetensors"
@@ -105,21 +99,8 @@ class Indexer:
         if not files:
             return []
         known = VectorStore(cache_folder("search") / f"{self._key}.sqlite")
-        keys = content_keys(files)
-        failed = encode_missing(
-            known,
-            {key: file for key, file in zip(keys, files, strict=True) if isinstance(key, bytes)},
-            lambda new: map(_as_levels, self._embed(new)),
-        )
-
-        def vector(key: bytes, file: Path) -> bytes | PictureError:
-            if key in failed:  # perhaps under the name of a copy
-                return PictureError(file, failed[key].cause)
-            return known.vectors([key]).tobytes()
-
-        return [
-            vector(x, f) if isinstance(x, bytes) else x for x, f in zip(keys, files, strict=True)
-        ]
+        keys = encode_files(known, files, lambda new: map(_as_levels, self._embed(new)))
+        return [known.vectors([x]).tobytes() if isinstance(x, bytes) else x for x in keys]
 
 
 def _stamps(paths: Sequence[str]) -> Ints:

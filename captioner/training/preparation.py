@@ -7,6 +7,7 @@ from captioner.data.encoders import QUICK_TEXT, CatalogueEntry
 from captioner.data.model_file import ModelFile
 from captioner.data.pictures import PictureError
 from captioner.errors import UsageError
+from captioner.evaluation.items import with_pictures
 from captioner.features.cache import FeatureCache
 from captioner.features.text import TextCache
 from captioner.runtime.encoder import EncoderRunner
@@ -31,7 +32,7 @@ class FeatureExtractor:
         self, cache: FeatureCache, items: Sequence[Item], *, mirror: bool = False
     ) -> dict[bytes, PictureError]:
         """Fill the cache; return the pictures that cannot be read."""
-        pictures = [(item.key, item.picture) for item in items if item.picture is not None]
+        pictures = with_pictures(items)
         cache.fill(self._world.shard(pictures), mirror=mirror)
         self._world.barrier()
         # Finds the others' failures, and their share too on a machine with a cache of its own.
@@ -67,4 +68,4 @@ class FeatureExtractor:
         texts.fill(self._world.shard(sentences))
         self._world.barrier()
         texts.fill(sentences)
-        return StandIns(text, corpus.train, texts, cache, is_one_space=tower == entry)
+        return StandIns(text, pairs, texts, cache, is_one_space=tower == entry)

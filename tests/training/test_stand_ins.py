@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from captioner.data.datasets import Item
-from captioner.training.captioning.stand_ins import StandIns
+from captioner.training.captioning.stand_ins import StandIns, pairs_for
 
 TEXT = np.random.default_rng(0).standard_normal((14_000, 3), np.float32)
 
@@ -15,8 +15,10 @@ def drawn_for_the_first_2000(pictures, pairs=12_000):
         for n in range(2000 + pairs)
     ]
     texts = SimpleNamespace(read=lambda captions: TEXT[list(map(int, captions))])
-    cache = SimpleNamespace(read=lambda keys: (None, pictures[list(map(int, keys))]))
-    return StandIns(items[:2000], items, texts, cache).draw(items[:2000], range(2000)).numpy()
+    cache = SimpleNamespace(pooled=lambda some: np.float32(pictures[[x.id for x in some]]))
+    text = items[:2000]
+    stand_ins = StandIns(text, pairs_for(text, items), texts, cache, is_one_space=True)
+    return stand_ins.draw(text, range(2000)).numpy()
 
 
 def test_stand_ins_follow_the_map_of_the_real_pairs():

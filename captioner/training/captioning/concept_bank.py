@@ -26,7 +26,7 @@ from captioner.data.folders import scan_pictures
 from captioner.data.listing import PictureFile
 from captioner.data.model_file import ModelFile
 from captioner.data.tokenizer import tokenize
-from captioner.features.cache import FeatureCache, content_keys
+from captioner.features.cache import FeatureCache
 from captioner.features.text import TextCache
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.options import RuntimeOptions
@@ -205,10 +205,7 @@ def with_concepts(model: ModelFile, forms: Path, sets: Sequence[str]) -> ModelFi
     cache = FeatureCache(EncoderRunner.of_file(model, "cpu", RuntimeOptions()), projection)
 
     def unit_vectors(files: Sequence[PictureFile]) -> Tensor:
-        keys = [key for key in content_keys(files) if isinstance(key, bytes)]
-        cache.fill(list(zip(keys, files, strict=True)))
-        pooled = np.concatenate([cache.read([key])[1].astype(np.float32) for key in keys])
-        return torch.tensor(pooled / projection.gain + projection.pooled_mean)
+        return torch.tensor(np.stack(cache.readable(files)))
 
     examples = [x for data in sets for x in load_dataset(data) if x.split in ("train", None)]
     photos = unit_vectors([x.picture for x in examples if x.picture])
@@ -221,9 +218,8 @@ def with_concepts(model: ModelFile, forms: Path, sets: Sequence[str]) -> ModelFi
     )
     is_named = torch.zeros(len(photos), len(vectors), dtype=torch.bool)
     for row, texts in zip(is_named, captions, strict=True):
-        row[[above for text in texts for x in _named(tree, text) for above in tree.lineages[x]]] = (
-            True
-        )
+        mentioned = (x for text in texts for x in _named(tree, text))
+        row[[above for x in mentioned for above in tree.lineages[x]]] = True
     common = (is_named.sum(0) >= _COMMON).nonzero()[:, 0]
     presence_weight, presence_bias = fit_presence(photos, is_named[:, common].float())
     folders = (scan_pictures([forms / name]).pictures for name in list(FORMS)[1:])

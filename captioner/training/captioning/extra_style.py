@@ -14,7 +14,6 @@ from captioner.data.model_file import ModelFile
 from captioner.evaluation.items import with_pictures
 from captioner.training.batches import Inputs
 from captioner.training.captioning.cross_entropy import CrossEntropy
-from captioner.training.captioning.first_model import sample_pooled
 from captioner.training.corpus import Corpus
 from captioner.training.objective import Validation, cut
 from captioner.training.stages import ExtraStyleStage, Stage
@@ -50,7 +49,7 @@ class ExtraStyle(CrossEntropy):
         )
         if self._is_possible:
             assert isinstance(stage, ExtraStyleStage)
-            pooled = sample_pooled(usual, inputs.cache), sample_pooled(val, inputs.cache)
+            pooled = inputs.cache.sample_pooled(usual), inputs.cache.sample_pooled(val)
             model = with_rarity(_with_head(model), *pooled, stage.rare_share)
         super().__init__(model, inputs, Corpus(extra or corpus.train, [], []), stage)
         held_out = {x.key for x in extra[::_HELD_OUT]}

@@ -1,7 +1,5 @@
 """The model that a run starts from: new, or another model with room for the new words."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 
@@ -9,11 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from captioner.arrays import Floats
 from captioner.captioning.confidence import find_prototypes
 from captioner.captioning.recognition import Recognizer
 from captioner.captioning.subjects import PLACEHOLDERS
-from captioner.data.datasets import Item
 from captioner.data.encoders import SHIPPED_ENCODERS, EncoderSpec
 from captioner.data.english import UNSAID_WORDS
 from captioner.data.model_file import SHIPPED, Header, ModelFile, Projection
@@ -31,8 +27,6 @@ from captioner.training.captioning.language import learn_language
 from captioner.training.corpus import Corpus
 from captioner.training.memory import require_memory
 from captioner.training.recipe import Recipe
-
-_MOST_SAMPLED = 12_000
 
 
 @torch.no_grad()
@@ -121,7 +115,7 @@ def with_pictures_known(
     if not (pictures := with_pictures(corpus.train)):
         return model
     model = model.with_part(
-        "familiar", {"prototypes": find_prototypes(sample_pooled(pictures, cache))}
+        "familiar", {"prototypes": find_prototypes(cache.sample_pooled(pictures))}
     )
     if recipe.model.field == "all" or any(x.encoder_learning_rate for x in recipe.stages):
         return model  # a tuned encoder moves every picture, and the parent could not read it
@@ -132,14 +126,8 @@ def with_pictures_known(
         return model
     has_text = any(x.picture is None for x in items)
     return with_field(
-        model, sample_pooled(own, cache), source, is_parent=bool(parent), has_text=has_text
+        model, cache.sample_pooled(own), source, is_parent=bool(parent), has_text=has_text
     )
-
-
-def sample_pooled(items: Sequence[Item], cache: FeatureCache) -> Floats:
-    """[pictures, G], of evenly spaced `items` if there are many."""
-    sample = items[:: math.ceil(len(items) / _MOST_SAMPLED)]
-    return np.concatenate([cache.read([x.key])[1].astype(np.float32) for x in sample])
 
 
 def _inherit(decoder: Decoder, old: Decoder) -> None:

@@ -31,23 +31,20 @@ class StandIns:
     def __init__(
         self,
         items: Sequence[Item],
-        train: Sequence[Item],
+        pairs: Sequence[Item],
         texts: TextCache,
         pictures: FeatureCache,
         *,
-        is_one_space: bool = True,
+        is_one_space: bool,
     ) -> None:
-        """For the `items` without pictures, from the pairs among `train`."""
-        pairs = pairs_for(items, train)
+        """For the `items` without pictures, from their `pairs_for`."""
         text = _mean_vectors([item.captions for item in items], texts)  # [items, G]
         centre, spread = text.mean(0), (text - text.mean(0)).std() + 1e-6
         text = (text - centre) / spread
         inputs = outputs = torch.zeros(1, text.shape[1])  # [pairs, G]; zeros change no fit
         if pairs:
             inputs = (_mean_vectors([item.captions for item in pairs], texts) - centre) / spread
-            chunks = [pairs[start : start + _CHUNK] for start in range(0, len(pairs), _CHUNK)]
-            pooled = [pictures.read([item.key for item in chunk])[1].copy() for chunk in chunks]
-            outputs = torch.from_numpy(np.concatenate(pooled)).float()
+            outputs = torch.from_numpy(pictures.pooled(pairs))
 
         prior = _PRIOR_PAIRS * torch.eye(text.shape[1])
         fall_back = _PRIOR_CORRELATION * prior if is_one_space else 0
