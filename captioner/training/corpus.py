@@ -28,6 +28,10 @@ class Corpus:
         return [text for item in self.train if not item.is_extra for text in item.captions]
 
     @property
+    def pictures(self) -> list[Item]:
+        return with_pictures(self.train + self.val + self.test)
+
+    @property
     def is_small(self) -> bool:
         return len(self.captions) < _SMALL_CAPTIONS
 
@@ -59,7 +63,7 @@ class Corpus:
 
     def without(self, unreadable: Mapping[bytes, PictureError]) -> "Corpus":
         splits = [without_unreadable(items, unreadable) for items in vars(self).values()]
-        if 2 * len(unreadable) > sum(len(with_pictures(items)) for items in vars(self).values()):
+        if 2 * len(unreadable) > len(self.pictures):
             raise CaptionerError("Most of the pictures cannot be read.")
         return Corpus(*splits).checked()
 
@@ -79,7 +83,7 @@ def build_corpus(
     parts = [_split(examples) for examples in sets]
     has_pictures = any(with_pictures(part.train) for part in parts)
     for place, part in enumerate(parts):
-        if has_pictures and not with_pictures(part.train + part.val + part.test):
+        if has_pictures and not part.pictures:
             parts[place] = Corpus(part.train, [], [])
         elif not part.val:
             parts[place] = _cut_validation(part, seed)

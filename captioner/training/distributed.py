@@ -15,6 +15,7 @@ from captioner.errors import UsageError
 from captioner.runtime.options import cpu_cores
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,13 @@ class World:
 
     def barrier(self) -> None:
         self.sum([0])
+
+    def share_out(self, fill: Callable[[Sequence[T]], R], items: Sequence[T]) -> R:
+        """Fill a cache with `items`, each process its shard."""
+        fill(self.shard(items))
+        self.barrier()
+        # Finds the others' failures, and their share too on a machine with a cache of its own.
+        return fill(items)
 
     def sum(self, values: Sequence[float]) -> list[float]:
         totals = torch.tensor(values, dtype=torch.float64)

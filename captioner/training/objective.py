@@ -1,7 +1,7 @@
 """What the training loop needs from a thing to be learnt."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -13,6 +13,7 @@ from captioner.arrays import Ints
 from captioner.data.datasets import Item
 from captioner.data.model_file import ModelFile
 from captioner.training.batches import Inputs
+from captioner.training.corpus import Corpus
 from captioner.training.stages import Stage
 
 _FEWEST_STEPS, _SMALLEST_BATCH = 20, 8
@@ -28,14 +29,22 @@ class Validation:
 class Objective(nn.Module, ABC):
     """Holds all that is trained: the `network`, and the encoder in `inputs` if that is tuned."""
 
+    load_network: Callable[[ModelFile], nn.Module]
     items: list[Item]  # the one that each example comes from
     mean_weights: Tensor  # a buffer, so that checkpoints keep it
 
-    def __init__(self, model: ModelFile, network: nn.Module, inputs: Inputs, stage: Stage) -> None:
+    def __init__(self, model: ModelFile, inputs: Inputs, corpus: Corpus, stage: Stage) -> None:
         super().__init__()
-        self.model, self.network, self.inputs, self.stage = model, network, inputs, stage
+        self.model, self.corpus, self.stage = model, corpus, stage
+        self.network, self.inputs = self.load_network(model), inputs
+        self.max_length = model.header.habits.max_length
         if stage.average:
             self.register_buffer("mean_weights", self._weights())
+        self.set_up()
+
+    @abstractmethod
+    def set_up(self) -> None:
+        """Choose the `items`, and the weights that learn."""
 
     @abstractmethod
     def plan(self, epoch: int, random: np.random.Generator) -> list[Ints]:

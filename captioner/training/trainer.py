@@ -2,17 +2,17 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from captioner.data.encoders import EncoderSpec
 from captioner.data.model_file import ModelFile, Projection
 from captioner.errors import UsageError
 from captioner.evaluation.items import with_pictures
 from captioner.features.cache import FeatureCache
 from captioner.features.projection import find_projection
+from captioner.features.text import TextCache
 from captioner.outputs.score_tables import score_table
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.options import RuntimeOptions
@@ -24,10 +24,9 @@ from captioner.training.corpus import Corpus
 from captioner.training.distributed import World
 from captioner.training.loop import Loop, is_finished
 from captioner.training.objective import Objective
-from captioner.training.preparation import FeatureExtractor
 from captioner.training.recipe import Recipe
 from captioner.training.run_folder import RecipeOrigin, RunFolder
-from captioner.training.stages import CrossEntropyStage, Stage
+from captioner.training.stages import Stage
 
 log = logging.getLogger(__name__)
 
@@ -66,22 +65,28 @@ class Trainer(ABC):
     world: World
     runtime: RuntimeOptions
 
-    def __post_init__(self) -> None:
-        self.features = FeatureExtractor(self.world, self.runtime)
-
+    @property
     @abstractmethod
+    def objectives(self) -> Mapping[str, type[Objective]]:
+        """Those that the architecture can train by."""
+
     def check(self) -> None:
         """Refuse a recipe or data that the architecture cannot use, before any work is done."""
+        for stage in self.recipe.stages:
+            if stage.objective not in self.objectives:
+                raise UsageError(
+                    f"The {self.recipe.arch} model cannot train by {stage.objective}. "
+                    f"Its objectives are {', '.join(self.objectives)}."
+                )
 
     @abstractmethod
-    def first_model(self, encoder: EncoderRunner, projection: Projection) -> ModelFile: ...
+    def first_model(
+        self, encoder: EncoderRunner, projection: Projection, texts: TextCache
+    ) -> ModelFile: ...
 
     def completed(self, first: ModelFile, cache: FeatureCache) -> ModelFile:
         """The first model with whatever it still needs from the pictures' features."""
         return first
-
-    @abstractmethod
-    def objective(self, model: ModelFile, inputs: Inputs, stage: Stage) -> Objective: ...
 
     @abstractmethod
     def test(self, model: ModelFile, inputs: Inputs) -> Report: ...
@@ -92,17 +97,9 @@ class Trainer(ABC):
         report = None
         if items := with_pictures(self.corpus.test):
             model = ModelFile.load(self.folder.model)
-            inputs = self.features.inputs(model, Corpus([], [], items), CrossEntropyStage())
+            inputs = Inputs(model, Corpus([], [], items), Stage(), self.world, self.runtime)
             report = self.test(model, inputs) if self.world.is_main else None
         return TrainingResult(self.folder.model, before, validation, report)
-
-    def _check_objectives(self, known: Collection[str]) -> None:
-        for stage in self.recipe.stages:
-            if stage.objective not in known:
-                raise UsageError(
-                    f"The {self.recipe.arch} model cannot train by {stage.objective}. "
-                    f"Its objectives are {', '.join(known)}."
-                )
 
     def _write_model(self, origin: RecipeOrigin | None) -> Outcome:
         self.check()
@@ -126,43 +123,39 @@ class Trainer(ABC):
             self.folder.write_metrics()
         return last, validation
 
-    def _encoder_spec(self) -> EncoderSpec:
-        wanted = self.recipe.encoder
-        if self.parent:
-            return self.parent.header.encoder
-        return describe_encoder(wanted.name, wanted.size, self.runtime.encoder_folder)
-
     def _prepare(self) -> None:
         """Encode the pictures, leave out the unreadable ones, and make the first model."""
-        corpus, first = self.corpus, self.folder.best(0)
+        corpus, first, device = self.corpus, self.folder.best(0), self.world.device
         source = ModelFile.load(first) if first.exists() else self.parent
-        spec = source.header.encoder if source else self._encoder_spec()
-        tuned = source.part("encoder") if source else {}
-        encoder = EncoderRunner(spec, tuned, self.world.device, self.runtime)
+        wanted, weights = self.recipe.encoder, self.runtime.encoder_folder
+        if source:
+            encoder = EncoderRunner.of_file(source, device, self.runtime)
+        else:
+            spec = describe_encoder(wanted.name, wanted.size, weights)
+            encoder = EncoderRunner(spec, {}, device, self.runtime)
         self.world.barrier()
         if self.world.is_main and not first.exists():
             pictures = [item.picture for item in corpus.train if item.picture is not None]
-            channels, key = self.recipe.encoder.channels, corpus.summary()["train"]
+            channels, key = wanted.channels, corpus.summary()["train"]
             projection = (
                 source.projection if source else find_projection(encoder, channels, pictures, key)
             )
-            self.first_model(encoder, projection).save(first, exact=True)
+            texts = TextCache(encoder.spec.text_entry, device, weights)
+            self.first_model(encoder, projection, texts).save(first, exact=True)
         self.world.barrier()
         model = ModelFile.load(first)
         cache = FeatureCache(encoder, model.projection)
-        items = corpus.train + corpus.val + corpus.test
-        self.corpus = corpus.without(self.features.encode(cache, items))
-        if self.world.is_main:
-            completed = self.completed(model, cache)
-            if completed is not model:
-                completed.save(first, exact=True)
+        self.corpus = corpus.without(self.world.share_out(cache.fill, corpus.pictures))
+        if self.world.is_main and (completed := self.completed(model, cache)) is not model:
+            completed.save(first, exact=True)
         self.world.barrier()
         counts = (f"{len(with_pictures(x)):,}" for x in vars(self.corpus).values())
         log.info("Pictures: %s to train, %s to validate, %s to test.", *counts)
 
     def _objective_after(self, stage: Stage, after: int) -> Objective:
         model = ModelFile.load(self.folder.best(after))
-        return self.objective(model, self.features.inputs(model, self.corpus, stage), stage)
+        inputs = Inputs(model, self.corpus, stage, self.world, self.runtime)
+        return self.objectives[stage.objective](model, inputs, self.corpus, stage)
 
     def _run_stage(self, number: int, stage: Stage, after: int) -> dict[str, float] | None:
         """Train on from the best model of the stage `after`; return the best epoch's scores."""

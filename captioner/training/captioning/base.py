@@ -24,9 +24,8 @@ from captioner.runtime.word_losses import pad, word_losses
 from captioner.scoring.scorer import Scorer
 from captioner.training.batches import Inputs
 from captioner.training.captioning.subjects import SubjectLessons
-from captioner.training.corpus import Corpus
 from captioner.training.objective import Objective, Validation
-from captioner.training.stages import CaptionStage, Stage
+from captioner.training.stages import CaptionStage
 
 _VALIDATION_BATCH = 64
 _SAMPLES = 10
@@ -35,15 +34,12 @@ _SAMPLES = 10
 class CaptionObjective(Objective):
     network: Decoder
     stage: CaptionStage
+    load_network = staticmethod(load_decoder)
 
-    def __init__(self, model: ModelFile, inputs: Inputs, corpus: Corpus, stage: Stage) -> None:
-        super().__init__(model, load_decoder(model), inputs, stage)
-        self.corpus = corpus
-        self.max_length = model.header.habits.max_length
+    def set_up(self) -> None:
+        model, share = self.model, self.stage.subject_share
         self.guessing_loss = math.log(len(model.vocabulary))  # for a word
-        self.lessons = (
-            SubjectLessons(model, self.stage.subject_share) if model.header.concepts else None
-        )
+        self.lessons = SubjectLessons(model, share) if model.header.concepts else None
 
     def obstacle(self) -> str | None:
         if not (self.stage.text_share or with_pictures(self.corpus.train)):

@@ -5,13 +5,10 @@ import torch
 from torch import Tensor
 
 from captioner.arrays import Ints
-from captioner.data.model_file import ModelFile
 from captioner.runtime.word_losses import PADDING, pad, word_losses
-from captioner.training.batches import Inputs
 from captioner.training.captioning.base import CaptionObjective
-from captioner.training.corpus import Corpus
 from captioner.training.objective import batch_size, cut
-from captioner.training.stages import CrossEntropyStage, Stage
+from captioner.training.stages import CrossEntropyStage
 
 _POOL = 8  # batches that are sorted by length together, so that little of each is padding
 _UNSORTED_BELOW = 32  # a small batch of one length would be of one kind of sentence, too
@@ -22,11 +19,11 @@ class CrossEntropy(CaptionObjective):
 
     stage: CrossEntropyStage
 
-    def __init__(self, model: ModelFile, inputs: Inputs, corpus: Corpus, stage: Stage) -> None:
-        super().__init__(model, inputs, corpus, stage)
-        self.items = [item for item in corpus.train for _ in item.captions]
-        self._captions = [text for item in corpus.train for text in item.captions]
-        sentences = list(map(model.vocabulary.encode, self._captions))
+    def set_up(self) -> None:
+        super().set_up()
+        self.items = [item for item in self.corpus.train for _ in item.captions]
+        self._captions = [text for item in self.corpus.train for text in item.captions]
+        sentences = list(map(self.model.vocabulary.encode, self._captions))
         self._targets = pad(sentences, self.max_length)  # [examples, T]
         self._lengths = (self._targets != PADDING).sum(1)
 

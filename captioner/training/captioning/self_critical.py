@@ -12,18 +12,16 @@ from captioner.arrays import Floats, Ints
 from captioner.captioning.rules import Rules
 from captioner.captioning.search import Sentence, beam_search, sample
 from captioner.captioning.subjects import GuidedSteps, Subject
-from captioner.data.model_file import ModelFile
+from captioner.data.datasets import Item
 from captioner.models.decoder import Decoder, Tensors
 from captioner.runtime.decoder import DecoderRunner, Steps
 from captioner.runtime.encoder import Features
 from captioner.runtime.torch_decoder import load_decoder
 from captioner.runtime.word_losses import pad, word_losses
 from captioner.scoring.cider import Cider
-from captioner.training.batches import Inputs
 from captioner.training.captioning.base import CaptionObjective
-from captioner.training.corpus import Corpus
 from captioner.training.objective import batch_size, cut
-from captioner.training.stages import SelfCriticalStage, Stage
+from captioner.training.stages import SelfCriticalStage
 
 _TEMPERATURE = 0.85  # of the drawn references
 
@@ -33,19 +31,17 @@ class SelfCritical(CaptionObjective):
 
     stage: SelfCriticalStage
 
-    def __init__(self, model: ModelFile, inputs: Inputs, corpus: Corpus, stage: Stage) -> None:
-        super().__init__(model, inputs, corpus, stage)
-        self.items = [
-            item
-            for item in corpus.train
-            if (
-                self.stage.subject_share
-                if item.is_extra
-                else len(item.captions) >= self.stage.min_references
-            )
-            and (item.picture is not None or self.stage.text_share)
-        ]
-        self._rules = Rules(model.vocabulary, model.header.habits)
+    def set_up(self) -> None:
+        super().set_up()
+        self.items = list(filter(self._is_usable, self.corpus.train))
+        self._rules = Rules(self.model.vocabulary, self.model.header.habits)
+
+    def _is_usable(self, item: Item) -> bool:
+        if item.picture is None and not self.stage.text_share:
+            return False
+        if item.is_extra:
+            return self.stage.subject_share > 0
+        return len(item.captions) >= self.stage.min_references
 
     @cached_property
     def _cider(self) -> Cider:

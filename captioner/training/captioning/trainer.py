@@ -10,33 +10,36 @@ from captioner.data.model_file import ModelFile, Projection
 from captioner.errors import UsageError
 from captioner.evaluation.items import with_pictures
 from captioner.features.cache import FeatureCache
+from captioner.features.text import TextCache
 from captioner.models.architectures import DECODERS
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.torch_decoder import load_decoder
 from captioner.runtime.torch_graphs import mixed_precision
 from captioner.scoring.report import Report, score_captions
 from captioner.training.batches import Inputs
-from captioner.training.captioning.base import CaptionObjective, write_captions
+from captioner.training.captioning.base import write_captions
 from captioner.training.captioning.cross_entropy import CrossEntropy
 from captioner.training.captioning.extra_style import ExtraStyle
 from captioner.training.captioning.first_model import first_model, with_pictures_known
 from captioner.training.captioning.self_critical import SelfCritical
 from captioner.training.objective import Objective, Validation
-from captioner.training.stages import CaptionStage, CrossEntropyStage, Stage
+from captioner.training.stages import CaptionStage, CrossEntropyStage
 from captioner.training.trainer import Outcome, Trainer
 
 log = logging.getLogger(__name__)
 
-_OBJECTIVES: dict[str, type[CaptionObjective]] = {
-    "cross-entropy": CrossEntropy,
-    "self-critical": SelfCritical,
-    "extra-style": ExtraStyle,
-}
-
 
 class CaptionTrainer(Trainer):
+    @property
+    def objectives(self) -> dict[str, type[Objective]]:
+        return {
+            "cross-entropy": CrossEntropy,
+            "self-critical": SelfCritical,
+            "extra-style": ExtraStyle,
+        }
+
     def check(self) -> None:
-        self._check_objectives(_OBJECTIVES)
+        super().check()
         arch, is_committee = self.recipe.arch, self.recipe.model.members > 1
         stages = [x for x in self.recipe.stages if isinstance(x, CaptionStage)]
         if DECODERS[arch].needs_grid and any(not x.picture for x in self.corpus.train):
@@ -50,17 +53,15 @@ class CaptionTrainer(Trainer):
         if is_committee and not self.parent and any(x.encoder_learning_rate for x in stages):
             raise UsageError("Members share one encoder. Tune it afterwards, with --from.")
 
-    def first_model(self, encoder: EncoderRunner, projection: Projection) -> ModelFile:
-        texts, parent = self.features.texts(encoder.spec.text_entry), self.parent
-        return first_model(self.recipe, self.corpus, encoder, projection, parent, texts)
+    def first_model(
+        self, encoder: EncoderRunner, projection: Projection, texts: TextCache
+    ) -> ModelFile:
+        return first_model(self.recipe, self.corpus, encoder, projection, self.parent, texts)
 
     def completed(self, first: ModelFile, cache: FeatureCache) -> ModelFile:
         if first.part("familiar"):
             return first
         return with_pictures_known(first, self.recipe, self.corpus, self.parent, cache)
-
-    def objective(self, model: ModelFile, inputs: Inputs, stage: Stage) -> Objective:
-        return _OBJECTIVES[stage.objective](model, inputs, self.corpus, stage)
 
     def test(self, model: ModelFile, inputs: Inputs) -> Report:
         decoder, items = load_decoder(model).to(self.world.device), with_pictures(self.corpus.test)

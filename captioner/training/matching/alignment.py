@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -34,8 +33,8 @@ class MaxMargin(MatchingObjective):
     network: Alignment
     stage: MaxMarginStage
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def set_up(self) -> None:
+        super().set_up()
         self.network.learn_only(self.network.aligner)
         self._firsts = np.cumsum([0, *(len(item.captions) for item in self.items)])
         self._boxes: dict[int, Tensor] = {}
@@ -43,9 +42,8 @@ class MaxMargin(MatchingObjective):
     @cached_property
     def texts(self) -> TextTable:
         """For each caption, its words."""
-        longest = self.model.header.habits.max_length
-        captions = (text for item in self.items for text in item.captions)
-        return TextTable(self.clip, [prompts(text, by_word=True)[:longest] for text in captions])
+        words = (prompts(text, by_word=True) for item in self.items for text in item.captions)
+        return TextTable(self.clip, [some[: self.max_length] for some in words])
 
     def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
         regions = self._regions(examples, seeds)
@@ -69,8 +67,7 @@ class MaxMargin(MatchingObjective):
     def _regions(self, examples: Ints, seeds: list[int]) -> Tensor:
         """A picture's boxes are proposed once, unless its features change from step to step."""
         features, known = self.features(examples, seeds), None
-        is_fixed = not (self.inputs.encoder or self.stage.flip)
-        if is_fixed and all(example in self._boxes for example in examples):
+        if self.inputs.is_fixed and all(example in self._boxes for example in examples):
             known = torch.stack([self._boxes[example] for example in examples])
         boxes, regions = self.network.see(*features, known)
         self._boxes.update(zip(examples.tolist(), boxes.detach(), strict=True))
@@ -83,8 +80,8 @@ class Snippets(MatchingObjective):
     network: Alignment
     stage: SnippetsStage
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def set_up(self) -> None:
+        super().set_up()
         self.network.learn_only(self.network.decoder)
         self._inferred: dict[str, tuple[Tensor, Ints, Ints]] = {}
 
@@ -106,9 +103,8 @@ class Snippets(MatchingObjective):
     def _loss(self, split: str, examples: Ints) -> Tensor:
         regions, owners, targets = self._pairs(split)
         seen = regions[owners[examples]].to(self.device)
-        return word_losses(self.network.decoder, seen[:, None], seen, targets[examples, None])[
-            0
-        ].sum()
+        losses, *_ = word_losses(self.network.decoder, seen[:, None], seen, targets[examples, None])
+        return losses.sum()
 
     def _pairs(self, split: str) -> tuple[Tensor, Ints, Ints]:
         """The regions [N, J], and for each snippet its region and its words [snippets, T]."""
@@ -119,7 +115,7 @@ class Snippets(MatchingObjective):
                 owners += [len(regions) * len(vectors) + region for region, _ in pairs]
                 snippets += [words for _, words in pairs]
                 regions.append(vectors)
-            targets = pad(snippets or [[]], self.model.header.habits.max_length)
+            targets = pad(snippets or [[]], self.max_length)
             self._inferred[split] = torch.cat(regions), np.array(owners or [0]), targets
         return self._inferred[split]
 

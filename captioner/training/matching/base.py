@@ -15,15 +15,15 @@ from captioner.data.model_file import ModelFile
 from captioner.evaluation.items import with_pictures
 from captioner.evaluation.localization import localization_scores
 from captioner.evaluation.retrieval import matching_scores
+from captioner.matching.loading import job_of
 from captioner.matching.texts import ClipText, phrase_prompt
 from captioner.models.matcher import Matcher
 from captioner.runtime.encoder import Features
 from captioner.runtime.matcher import MatcherRunner, Regions
 from captioner.runtime.torch_matcher import load_matcher
 from captioner.training.batches import Inputs
-from captioner.training.corpus import Corpus
 from captioner.training.objective import Objective, Validation, batch_size, cut
-from captioner.training.stages import MatchingStage, Stage
+from captioner.training.stages import MatchingStage
 
 _CHUNK = 256
 # Ranking costs the square of a gallery's size, so validation averages over galleries of these.
@@ -48,14 +48,12 @@ class MatchingObjective(Objective):
 
     network: Matcher
     stage: MatchingStage
+    load_network = staticmethod(load_matcher)
 
-    def __init__(
-        self, model: ModelFile, inputs: Inputs, corpus: Corpus, stage: Stage, clip: ClipText
-    ) -> None:
-        super().__init__(model, load_matcher(model), inputs, stage)
-        self.corpus, self.clip = corpus, clip
-        self.locates = locates(model)
-        self.items = self.usable(_merged(with_pictures(corpus.train)))
+    def set_up(self) -> None:
+        self.clip = self.inputs.texts.encode
+        self.locates = job_of(self.model) == "locate"  # learns from phrases, not from captions
+        self.items = self.usable(_merged(with_pictures(self.corpus.train)))
         if self.network.settings.regions > 1:
             self.network.proposer.requires_grad_(False)
 
@@ -99,7 +97,7 @@ class MatchingObjective(Objective):
         size = _GALLERY_BY_WORD if self.network.by_word else _GALLERY
         galleries = cut(np.arange(len(items)), len(items) if self.locates else size)
         each = [
-            measure(self.model, self.network, self.inputs, [items[x] for x in gallery], self.clip)
+            measure(self.model, self.network, self.inputs, [items[x] for x in gallery])
             for gallery in galleries
         ]
         names = [name for name in each[0] if name.endswith(("R@1", "R@10")) and "whole" not in name]
@@ -107,21 +105,16 @@ class MatchingObjective(Objective):
         return Validation(scores, mean(v for name, v in scores.items() if name.endswith("R@1")))
 
 
-def locates(model: ModelFile) -> bool:
-    """Whether the model learns from phrases with boxes, and not from captions."""
-    return model.header.arch != "alignment" and model.header.settings["regions"] > 1
-
-
 def measure(
-    model: ModelFile, matcher: Matcher, inputs: Inputs, items: Sequence[Item], clip: ClipText
+    model: ModelFile, matcher: Matcher, inputs: Inputs, items: Sequence[Item]
 ) -> dict[str, float]:
     """Localization for a model of phrases, else retrieval; in full precision."""
     device = next(matcher.parameters()).device
-    runner = MatcherRunner.of_module(matcher, str(device))
+    runner, clip = MatcherRunner.of_module(matcher, str(device)), inputs.texts.encode
     with torch.autocast(device.type, enabled=False), torch.no_grad():
         seen = [runner.see(Features(*inputs(chunk))) for chunk in chunks(items)]
         regions = Regions(*map(np.concatenate, zip(*seen, strict=True)))
-        if locates(model):
+        if job_of(model) == "locate":
             return localization_scores(runner, clip, regions, [item.phrases for item in items])
         return matching_scores(runner, clip, regions, [item.captions for item in items])
 

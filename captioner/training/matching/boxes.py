@@ -1,7 +1,6 @@
 """Learning to propose boxes around the things that captions name."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -22,8 +21,8 @@ _FEW = 10
 
 
 class Boxes(MatchingObjective):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def set_up(self) -> None:
+        super().set_up()
         if self.obstacle() is None:
             self.network.learn_only(self.network.proposer)
 

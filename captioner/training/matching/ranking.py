@@ -65,8 +65,9 @@ class Ranking(MatchingObjective):
                 order.permutation(rows)[: self.stage.captions_a_step].tolist()
                 for rows, order in zip(texts, orders, strict=True)
             ]
-        is_fixed = not (self.inputs.encoder or self.stage.flip)
-        pooled = self._pooled[examples] if is_fixed else self.features(examples, seeds)[1]
+        pooled = (
+            self._pooled[examples] if self.inputs.is_fixed else self.features(examples, seeds)[1]
+        )
         return pooled, [(place, row) for place, rows in enumerate(texts) for row in rows]
 
     @cached_property

@@ -1,24 +1,22 @@
 """How a run trains a model that matches words to pictures."""
 
 from captioner import __version__
-from captioner.data.encoders import EncoderSpec
 from captioner.data.model_file import ModelFile, Projection
 from captioner.errors import UsageError
-from captioner.matching.texts import ClipText
+from captioner.features.text import TextCache
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.torch_matcher import load_matcher
 from captioner.scoring.report import Report, SystemReport
 from captioner.training.batches import Inputs
 from captioner.training.matching.alignment import MaxMargin, Snippets
-from captioner.training.matching.base import MatchingObjective, measure
+from captioner.training.matching.base import measure
 from captioner.training.matching.boxes import Boxes
 from captioner.training.matching.first_model import first_matcher
 from captioner.training.matching.ranking import CanonicalCorrelation, HardNegatives, Ranking
 from captioner.training.objective import Objective
-from captioner.training.stages import Stage
 from captioner.training.trainer import Trainer
 
-_OBJECTIVES: dict[str, dict[str, type[MatchingObjective]]] = {
+_OBJECTIVES: dict[str, dict[str, type[Objective]]] = {
     "two-branch": {"boxes": Boxes, "ranking": Ranking, "hard-negatives": HardNegatives},
     "cca": {"boxes": Boxes, "cca": CanonicalCorrelation},
     "alignment": {"boxes": Boxes, "max-margin": MaxMargin, "snippets": Snippets},
@@ -26,11 +24,15 @@ _OBJECTIVES: dict[str, dict[str, type[MatchingObjective]]] = {
 
 
 class MatchingTrainer(Trainer):
+    @property
+    def objectives(self) -> dict[str, type[Objective]]:
+        return _OBJECTIVES[self.recipe.arch]
+
     def check(self) -> None:
         arch, sizes, corpus = self.recipe.arch, self.recipe.model, self.corpus
         if sizes.members > 1:
             raise UsageError(f"members is for the adaptive and spatial models, not for {arch}.")
-        self._check_objectives(_OBJECTIVES[arch])
+        super().check()
         if any(not item.picture for item in corpus.train + corpus.val):
             raise UsageError(f"The {arch} model cannot learn without pictures.")
         has_boxes = all(any(x.phrases for x in split) for split in (corpus.train, corpus.val))
@@ -40,19 +42,15 @@ class MatchingTrainer(Trainer):
                 "name a folder in the Flickr30k Entities layout."
             )
 
-    def first_model(self, encoder: EncoderRunner, projection: Projection) -> ModelFile:
-        clip = self._text_tower(encoder.spec)
-        return self.parent or first_matcher(self.recipe, self.corpus, encoder, projection, clip)
-
-    def objective(self, model: ModelFile, inputs: Inputs, stage: Stage) -> Objective:
-        kind = _OBJECTIVES[self.recipe.arch][stage.objective]
-        return kind(model, inputs, self.corpus, stage, self._text_tower(model.header.encoder))
+    def first_model(
+        self, encoder: EncoderRunner, projection: Projection, texts: TextCache
+    ) -> ModelFile:
+        return self.parent or first_matcher(
+            self.recipe, self.corpus, encoder, projection, texts.encode
+        )
 
     def test(self, model: ModelFile, inputs: Inputs) -> Report:
         matcher, items = load_matcher(model).to(self.world.device), self.corpus.test
-        scores = measure(model, matcher, inputs, items, self._text_tower(model.header.encoder))
+        scores = measure(model, matcher, inputs, items)
         signature = f"captioner:{__version__}|split:test|pictures:{len(items)}"
         return Report(signature, (SystemReport("test", scores),))
-
-    def _text_tower(self, encoder: EncoderSpec) -> ClipText:
-        return self.features.texts(encoder.text_entry).encode
