@@ -21,12 +21,12 @@ from captioner.runtime.torch_graphs import mixed_precision
 from captioner.training.checkpoint import Position, restore_checkpoint, save_checkpoint
 from captioner.training.distributed import World
 from captioner.training.objective import Objective, Validation
-from captioner.training.optimizer import make_optimizer, set_rates
 from captioner.training.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 120
+_WARM_UP_STEPS = 100
 _DIVERGED = "Training has diverged. Lower the recipe's learning rate, and choose another --out."
 
 
@@ -42,7 +42,7 @@ class Loop:
 
     def __post_init__(self) -> None:
         objective = self.objective.to(self.world.device)
-        self.stage, self.optimizer = objective.stage, make_optimizer(objective)
+        self.stage, self.optimizer = objective.stage, objective.optimizer()
         if self.position.steps:
             restore_checkpoint(self.folder.checkpoint(self.number), objective, self.optimizer)
         self.is_tuning = bool(objective.inputs.encoder)
@@ -98,7 +98,7 @@ class Loop:
         norm = nn.utils.clip_grad_norm_(self.objective.parameters(), self.stage.max_gradient_norm)
         if not math.isfinite(norm):
             raise CaptionerError(_DIVERGED)
-        set_rates(self.optimizer, self.stage, position.steps, done)
+        self._set_rates(done)
         self.optimizer.step()
         self.optimizer.zero_grad()
 
@@ -114,6 +114,13 @@ class Loop:
             world.barrier()
             log.info("Stopped, with nothing lost. The same command goes on from here.")
             raise SystemExit(128 + (self.signals or [signal.SIGTERM])[0])
+
+    def _set_rates(self, done: float) -> None:
+        """After the share `done` of the stage."""
+        warmth = min(1.0, max((self.position.steps + 1) / _WARM_UP_STEPS, 10 * done))
+        factor = warmth * (1 - done if self.stage.schedule == "linear" else 1)
+        for group in self.optimizer.param_groups:
+            group["lr"] = factor * group["peak"]
 
     def _validate(self) -> None:
         with self.objective.averaged(len(self.position.history)):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
@@ -64,6 +65,18 @@ class Objective(nn.Module, ABC):
     def rates(self) -> list[tuple[list[nn.Parameter], float]]:
         """The network's weights, grouped by learning rate."""
         return [(list(self.network.parameters()), self.stage.learning_rate)]
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        """Each group has the `peak` of its learning rate. Only the network's matrices decay."""
+        stage, rates = self.stage, self.rates()
+        tuned = [weight for weight in self.inputs.parameters() if weight.requires_grad]
+        parts = [([w for w in some if w.ndim > 1], lr, stage.weight_decay) for some, lr in rates]
+        parts += [([w for w in some if w.ndim <= 1], lr, 0.0) for some, lr in rates]
+        parts.append((tuned, stage.encoder_learning_rate, 0.0))
+        groups = [{"params": w, "peak": lr, "weight_decay": decay} for w, lr, decay in parts if w]
+        if stage.optimizer == "sgd":
+            return torch.optim.SGD(groups)
+        return torch.optim.AdamW(groups, betas=stage.betas, fused=True)
 
     def has_diverged(self, epoch: dict[str, float], first: dict[str, float]) -> bool:
         """By an epoch's figures, and those of the stage's first step."""

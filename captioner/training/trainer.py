@@ -44,12 +44,10 @@ class TrainingResult:
         return vars(self) | {"model": str(self.model), "test": self.test and self.test.as_json()}
 
     def as_text(self) -> str:
+        labelled = {"Validation before": self.before, "Validation": self.validation}
         lines = [
             f"{label}: " + ", ".join(f"{k} {v:.3f}" for k, v in scores.items())
-            for label, scores in [
-                ("Validation before", self.before),
-                ("Validation", self.validation),
-            ]
+            for label, scores in labelled.items()
             if scores
         ]
         tables = [score_table(self.test)] if self.test else []

@@ -159,7 +159,7 @@ def test_averaging_keeps_the_mean_of_the_epochs_and_leaves_training_alone(run, t
         return load_file(folder / "1-checkpoint.safetensors")["weights.network.word_bias"]
 
     # Without a warm-up, a longer run begins as a shorter one does.
-    with mock.patch("captioner.training.optimizer._WARM_UP_STEPS", 1):
+    with mock.patch("captioner.training.loop._WARM_UP_STEPS", 1):
         ends = [last(stages("plain", epochs)) for epochs in (1, 2, 3)]
         averaged = stages("averaged", 3, "average = true")
     np.testing.assert_array_equal(last(averaged), ends[-1])
