@@ -1,6 +1,7 @@
-"""The array types that every package speaks, and the two things that differ on a torch device."""
+"""The array types that every package speaks, and a few helpers for arrays and batches."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +10,13 @@ Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
 # A numpy array or a torch tensor. Both take numpy indices, which is all that callers need.
 Array = Any
+T = TypeVar("T")
 
 _ROWS = 24  # of the table in which `largest` looks
+
+
+def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def to_numpy(array: Array) -> NDArray[Any]:

@@ -15,7 +15,7 @@ from captioner.evaluation.retrieval import matcher_inputs
 from captioner.matching.boxes import overlaps, rank_boxes
 from captioner.matching.loading import check_job, job_of
 from captioner.matching.snippets import DEFAULT_BONUS, region_scores, viterbi
-from captioner.matching.texts import WORD, ClipText, embed_texts, phrase_prompt
+from captioner.matching.texts import WORD, ClipText, embed_texts, numbered, phrase_prompt
 from captioner.runtime.matcher import MatcherRunner, Regions
 
 RIGHT_OVERLAP = 0.5
@@ -86,12 +86,11 @@ def _box_scores(
     bonus: float,
 ) -> Iterator[Floats]:
     """For each picture, [phrases, R]. A model of words reads the phrase within its sentence."""
-    flat = [phrase for some in phrases for phrase in some]
-    texts = [x.sentence if runner.by_word else phrase_prompt(x.text) for x in flat]
-    numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}
-    parts, pending = embed_texts(runner, clip, list(numbers)), iter(texts)
-    for some, vectors in zip(phrases, regions, strict=True):
-        read = [(phrase, parts.of(numbers[next(pending)])) for phrase in some]
+    texts = [[x.sentence if runner.by_word else phrase_prompt(x.text) for x in p] for p in phrases]
+    distinct, rows = numbered(texts)
+    parts = embed_texts(runner, clip, distinct)
+    for some, numbers, vectors in zip(phrases, rows, regions, strict=True):
+        read = list(zip(some, map(parts.of, numbers), strict=True))
         if runner.by_word:
             yield np.concatenate([_aligned(x, region_scores(y, vectors), bonus) for x, y in read])
         else:

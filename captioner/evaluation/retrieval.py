@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from captioner.arrays import Floats, Ints
+from captioner.arrays import Floats, Ints, chunks
 from captioner.data.model_file import ModelFile
 from captioner.evaluation.job import Evaluation, Job
 from captioner.evaluation.split import Split
@@ -45,14 +45,13 @@ def log_likelihoods(models: Sequence[ModelFile], split: Split, *, exact: bool) -
     captions = [text for example in split.examples for text in example.captions]
     encoded = [list(map(model.vocabulary.encode, captions)) for model in models]
     order = sorted(range(len(captions)), key=encoded[0].__getitem__)  # like beginnings together
-    groups = [order[start : start + width] for start in range(0, len(order), width)]
+    groups = chunks(order, width)
     forests = [[PrefixTree([own[c] for c in group], device) for own in encoded] for group in groups]
 
     scores = np.empty((len(pictures), len(captions)), np.float32)
     bar = progress(range(scores.size), label="Ranking", unit="pairs")
     with bar, torch.no_grad(), mixed_precision(device, enabled=not exact):
-        for top in pictures[::height]:
-            rows = pictures[top : top + height]
+        for rows in chunks(pictures, height):
             starts = [
                 decoder.start(*(torch.tensor(x, device=device) for x in split.features(rows, m)))
                 for m, decoder in enumerate(decoders)
@@ -61,7 +60,7 @@ def log_likelihoods(models: Sequence[ModelFile], split: Split, *, exact: bool) -
                 members = zip(trees, decoders, starts, strict=True)
                 words = torch.stack([tree.log_probs(d, *start) for tree, d, start in members])
                 mixed = words.logsumexp(0) - math.log(len(models))  # [pictures, captions, words]
-                scores[top : top + height, group] = mixed.sum(-1).cpu().numpy()
+                scores[np.ix_(rows, group)] = mixed.sum(-1).cpu().numpy()
                 bar.update(len(rows) * len(group))
     return scores
 

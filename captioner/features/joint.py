@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 
-from captioner.arrays import Floats
+from captioner.arrays import Floats, chunks
 from captioner.data.encoders import CLIP, SHIPPED_ENCODERS, SIGLIP
 from captioner.data.model_file import SHIPPED, ModelFile
 from captioner.errors import UsageError
@@ -48,8 +48,7 @@ class JointSpace(FeatureCache):
                 "Fit reads only the first %d word pieces of %s.",
                 *(most - len(self._texts.pieces(_PROMPT)), counted(cut, "long caption")),
             )
-        for start in range(0, len(texts), _BLOCK):
-            yield self._texts.read(texts[start : start + _BLOCK])
+        yield from map(self._texts.read, chunks(texts, _BLOCK))
 
     def fit(self, pictures: Sequence[Floats]) -> Fit:
         name, precision = self.encoder.spec.name, self.encoder.precision

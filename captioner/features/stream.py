@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from captioner.arrays import chunks
 from captioner.data.pictures import PictureError, PictureSource, load_pixels
 from captioner.runtime.options import cpu_cores
 
@@ -30,16 +31,16 @@ def map_batches(
     Torch aborts if several threads use Apple's GPU.
     """
     if device != "cpu":
-        for start in range(0, len(items), _GPU_BATCH):
-            yield from work(items[start : start + _GPU_BATCH])
+        for batch in chunks(items, _GPU_BATCH):
+            yield from work(batch)
         return
     threads = min(cpu_cores(), _MOST_THREADS)
     size = max(1, min(_CPU_BATCH, len(items) // threads))
     pending: deque[Future[Iterable[R]]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:
-        for start in range(0, len(items), size):
-            pending.append(pool.submit(work, items[start : start + size]))
+        for batch in chunks(items, size):
+            pending.append(pool.submit(work, batch))
             if len(pending) > 2 * threads:
                 yield from pending.popleft().result()
         while pending:

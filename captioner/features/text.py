@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from captioner.arrays import Floats, Ints
+from captioner.arrays import Floats, Ints, chunks
 from captioner.cache import cache_folder, cache_key, cached, source_key
 from captioner.data.encoders import CatalogueEntry
 from captioner.features.store import VectorStore
@@ -51,16 +51,13 @@ class _Tower:
         tokenizer.enable_truncation(self.files.most_pieces)
         return tokenizer
 
-    def _batches(self, sentences: Sequence[str]) -> Iterator[tuple[list[str], Ints]]:
+    def _batches(self, sentences: Sequence[str]) -> Iterator[tuple[Sequence[str], Ints]]:
         """Sentences of like length, so that little is padding, and their word pieces."""
         pieces = {text: self.pieces(text) for text in sentences}
-        ordered = sorted(pieces, key=lambda text: len(pieces[text]))
-        starts = range(0, len(ordered), _BATCH)
-        for start in (
-            progress(starts, label="Encoding text", unit="batches") if starts[1:] else starts
-        ):
-            texts = ordered[start : start + _BATCH]
-            padding = self.files.padding
+        batches = chunks(sorted(pieces, key=lambda text: len(pieces[text])), _BATCH)
+        padding = self.files.padding
+        bar = progress(batches, label="Encoding text", unit="batches") if batches[1:] else batches
+        for texts in bar:
             length = len(pieces[texts[-1]]) if padding is None else self.files.most_pieces
             numbers = np.full((len(texts), length), padding or 0, np.int64)
             for row, text in zip(numbers, texts, strict=True):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from captioner.arrays import Floats, Ints
+from captioner.arrays import Floats, Ints, chunks
 from captioner.runtime.matcher import MOST_WORDS, MatcherRunner
 
 ClipText = Callable[[Sequence[str]], Floats]  # to unit vectors [texts, X]
@@ -36,12 +36,18 @@ def prompts(text: str, *, by_word: bool) -> list[str]:
 
 def embed_texts(runner: MatcherRunner, clip: ClipText, texts: Sequence[str]) -> Parts:
     parts = [prompts(text, by_word=runner.by_word) for text in texts]
-    rows = {prompt: row for row, prompt in enumerate(dict.fromkeys(p for x in parts for p in x))}
-    table, vectors = clip(list(rows)), []
-    for start in range(0, len(parts), _BATCH):
-        numbers = padded([[rows[prompt] for prompt in x] for x in parts[start : start + _BATCH]])
+    distinct, rows = numbered(parts)
+    table, vectors = clip(distinct), []
+    for numbers in map(padded, chunks(rows, _BATCH)):
         vectors.append(runner.read(table[numbers], numbers >= 0)[numbers >= 0])
     return Parts(np.concatenate(vectors), np.cumsum([0, *map(len, parts)]))
+
+
+def numbered(lists: Sequence[Sequence[str]]) -> tuple[list[str], list[list[int]]]:
+    """The distinct texts of all `lists`, and each list as places among them."""
+    places: dict[str, int] = {}
+    rows = [[places.setdefault(text, len(places)) for text in some] for some in lists]
+    return list(places), rows
 
 
 def padded(rows: Sequence[Sequence[int]]) -> Ints:

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 import torch
 
-from captioner.arrays import Ints, to_numpy
+from captioner.arrays import Ints, chunks, to_numpy
 from captioner.captioning.concept_describer import describer_for
 from captioner.captioning.describer import Batch
 from captioner.captioning.ensemble import Ensemble
@@ -117,8 +117,7 @@ def write_captions(
     describer, encode = describer_for(model, CaptionOptions()), model.vocabulary.encode
     ensemble = Ensemble([model], [_runner(model, decoder)])
     captions, loss, words = [], 0.0, 0
-    for start in range(0, len(items), _VALIDATION_BATCH):
-        batch = items[start : start + _VALIDATION_BATCH]
+    for batch in chunks(items, _VALIDATION_BATCH):
         grid, pooled = inputs(batch)
         begin = partial(ensemble.begin, [Features(grid, pooled)])
         described = describer.describe(

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from captioner.arrays import Floats, Ints
+from captioner.arrays import Floats, Ints, chunks
 from captioner.captioning.rules import Rules
 from captioner.captioning.search import Sentence, beam_search, sample
 from captioner.captioning.subjects import GuidedSteps, Subject
@@ -107,11 +107,9 @@ class SelfCritical(CaptionObjective):
             totals += self.stage.drawn_references * drawn.score(tokens, owners).reshape(-1, count)
 
         if self.lessons and self.stage.guess_cost:
-            for item, row, start in zip(items, totals, range(0, len(tokens), count), strict=True):
+            for item, row, some in zip(items, totals, chunks(tokens, count), strict=True):
                 # One reference leaves too many true things unsaid.
-                guesses = self.lessons.guesses(
-                    [x[:-1] for x in tokens[start : start + count]], item.captions
-                )
+                guesses = self.lessons.guesses([x[:-1] for x in some], item.captions)
                 row -= self.stage.guess_cost * (len(item.captions) - 1) * np.array(guesses)
 
         seen = grid, pooled if cues is None else torch.cat([pooled, pooled.new_tensor(cues)], 1)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from captioner.arrays import Ints
+from captioner.arrays import Ints, chunks
 from captioner.data.datasets import Item
 from captioner.data.english import DANGLING_WORDS
 from captioner.data.tokenizer import tokenize
@@ -20,7 +20,7 @@ from captioner.runtime.encoder import Features
 from captioner.runtime.matcher import MatcherRunner
 from captioner.runtime.torch_graphs import mixed_precision
 from captioner.runtime.word_losses import PADDING, pad, word_losses
-from captioner.training.matching.base import MatchingObjective, TextTable, chunks
+from captioner.training.matching.base import CHUNK, MatchingObjective, TextTable
 from captioner.training.objective import Validation, batch_size, cut
 from captioner.training.stages import MaxMarginStage, SnippetsStage
 
@@ -120,10 +120,9 @@ class Snippets(MatchingObjective):
         return self._inferred[split]
 
     def _align(self, items: Sequence[Item]) -> Iterator[tuple[Tensor, list[tuple[int, list[int]]]]]:
-        self.network.eval()
-        network, device = self.network, str(self.device)
-        runner = MatcherRunner.of_module(network, device)
-        for chunk in progress(list(chunks(items)), label="Aligning", unit="batches"):
+        device = str(self.device)
+        runner = MatcherRunner.of_module(self.network.eval(), device)
+        for chunk in progress(chunks(items, CHUNK), label="Aligning", unit="batches"):
             captions = [text for item in chunk for text in item.captions]
             with mixed_precision(device):
                 regions = runner.see(Features(*self.inputs(chunk))).vectors

@@ -1,6 +1,6 @@
 """What the matching objectives share: their pictures, their texts, and validation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from statistics import mean
@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from captioner.arrays import Ints
+from captioner.arrays import Ints, chunks
 from captioner.data.datasets import Item
 from captioner.data.model_file import ModelFile
 from captioner.evaluation.items import with_pictures
 from captioner.evaluation.localization import localization_scores
 from captioner.evaluation.retrieval import matching_scores
 from captioner.matching.loading import job_of
-from captioner.matching.texts import ClipText, phrase_prompt
+from captioner.matching.texts import ClipText, numbered, phrase_prompt
 from captioner.models.matcher import Matcher
 from captioner.runtime.encoder import Features
 from captioner.runtime.matcher import MatcherRunner, Regions
@@ -25,7 +25,7 @@ from captioner.training.batches import Inputs
 from captioner.training.objective import Objective, Validation, batch_size, cut
 from captioner.training.stages import MatchingStage
 
-_CHUNK = 256
+CHUNK = 256  # pictures that are read at once, outside a training step
 # Ranking costs the square of a gallery's size, so validation averages over galleries of these.
 _GALLERY, _GALLERY_BY_WORD = 1000, 250
 
@@ -34,9 +34,7 @@ class TextTable:
     """CLIP's vectors for the distinct prompts of many lists, and each list as rows of them."""
 
     def __init__(self, clip: ClipText, lists: Sequence[Sequence[str]]) -> None:
-        prompts = list(dict.fromkeys(prompt for some in lists for prompt in some))
-        numbers = {prompt: row for row, prompt in enumerate(prompts)}
-        self.rows = [[numbers[prompt] for prompt in some] for some in lists]
+        prompts, self.rows = numbered(lists)
         self._vectors = clip(prompts).astype(np.float16)
 
     def vectors(self, rows: Ints, device: torch.device) -> Tensor:
@@ -71,9 +69,8 @@ class MatchingObjective(Objective):
 
     def plan(self, epoch: int, random: np.random.Generator) -> list[Ints]:
         is_used = [not item.is_extra or epoch < self.stage.extra_epochs for item in self.items]
-        return cut(
-            random.permutation(np.flatnonzero(is_used)), batch_size(self.stage, len(self.items))
-        )
+        size = batch_size(self.stage, len(self.items))
+        return cut(random.permutation(np.flatnonzero(is_used)), size)
 
     def features(self, examples: Ints, seeds: list[int] | None = None) -> tuple[Tensor, Tensor]:
         grid, pooled = self.inputs([self.items[example] for example in examples], seeds)
@@ -112,15 +109,11 @@ def measure(
     device = next(matcher.parameters()).device
     runner, clip = MatcherRunner.of_module(matcher, str(device)), inputs.texts.encode
     with torch.autocast(device.type, enabled=False), torch.no_grad():
-        seen = [runner.see(Features(*inputs(chunk))) for chunk in chunks(items)]
+        seen = [runner.see(Features(*inputs(chunk))) for chunk in chunks(items, CHUNK)]
         regions = Regions(*map(np.concatenate, zip(*seen, strict=True)))
         if job_of(model) == "locate":
             return localization_scores(runner, clip, regions, [item.phrases for item in items])
         return matching_scores(runner, clip, regions, [item.captions for item in items])
-
-
-def chunks(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
-    return (items[start : start + _CHUNK] for start in range(0, len(items), _CHUNK))
 
 
 def _merged(items: Sequence[Item]) -> list[Item]:

@@ -1,19 +1,17 @@
 """Learning to propose boxes around the things that captions name."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import box_iou, generalized_box_iou_loss
 
-from captioner.arrays import Ints
+from captioner.arrays import Ints, chunks
 from captioner.data.datasets import Item
 from captioner.evaluation.localization import RIGHT_OVERLAP
 from captioner.matching.boxes import overlaps
 from captioner.models.regions import Proposals
-from captioner.training.matching.base import MatchingObjective, chunks
+from captioner.training.matching.base import CHUNK, MatchingObjective
 from captioner.training.objective import Validation
 
 _BOX_WEIGHT, _OBJECTNESS_WEIGHT = 2.0, 4.0
@@ -32,15 +30,21 @@ class Boxes(MatchingObjective):
     def forward(self, examples: Ints, seeds: list[int]) -> tuple[Tensor, dict[str, float]]:
         proposer = self.network.proposer
         proposals = proposer(self.features(examples)[0])
-        truth, owners = true_boxes([self.items[example] for example in examples], self.device)
+        truth, owners = self._true_boxes(examples)
         loss = proposal_loss(proposals, truth, owners, proposer.anchors_for(truth))
         return loss, {"loss": float(loss.detach())}
+
+    def _true_boxes(self, examples: Ints) -> tuple[Tensor, Tensor]:
+        """The pictures' distinct boxes [N, 4], and whose each is [N]."""
+        pairs = ((p.box, at) for at, x in enumerate(examples) for p in self.items[x].phrases)
+        boxes, owners = zip(*dict.fromkeys(pairs), strict=True)
+        return torch.tensor(boxes).float().to(self.device), torch.tensor(owners).to(self.device)
 
     @torch.no_grad()
     def validate(self) -> Validation:
         """The share of phrases with a right box among the first few candidates, and among all."""
         found = []
-        for chunk in chunks([item for item in self.corpus.val if item.phrases] or self.items):
+        for chunk in chunks([x for x in self.corpus.val if x.phrases] or self.items, CHUNK):
             proposed = self.network.see(*self.inputs(chunk))[0].cpu().numpy()
             for item, boxes in zip(chunk, proposed, strict=True):
                 truth = np.array([phrase.box for phrase in item.phrases], np.float32)
@@ -64,12 +68,3 @@ def proposal_loss(proposals: Proposals, truth: Tensor, owners: Tensor, anchors: 
     missed = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum")
     loss: Tensor = (_BOX_WEIGHT * box_loss + _OBJECTNESS_WEIGHT * missed) / anchors.shape[1]
     return loss
-
-
-def true_boxes(items: Sequence[Item], device: torch.device) -> tuple[Tensor, Tensor]:
-    """The pictures' distinct boxes [N, 4], and whose each is [N]."""
-    pairs = dict.fromkeys((p.box, owner) for owner, x in enumerate(items) for p in x.phrases)
-    boxes, owners = zip(*pairs, strict=True)
-    return torch.tensor(boxes, dtype=torch.float32, device=device), torch.tensor(
-        owners, device=device
-    )

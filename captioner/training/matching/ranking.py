@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import box_iou
 
-from captioner.arrays import Ints
+from captioner.arrays import Ints, chunks
 from captioner.data.datasets import Item
 from captioner.evaluation.localization import RIGHT_OVERLAP
 from captioner.models.two_branch import (
@@ -18,7 +18,7 @@ from captioner.models.two_branch import (
     ranking_loss,
     structure_loss,
 )
-from captioner.training.matching.base import MatchingObjective, chunks
+from captioner.training.matching.base import CHUNK, MatchingObjective
 from captioner.training.objective import Validation, cut
 from captioner.training.stages import CcaStage, HardNegativesStage, RankingStage
 
@@ -73,7 +73,7 @@ class Ranking(MatchingObjective):
     @cached_property
     def _pooled(self) -> Tensor:
         """Read once, since the cache keeps each beside a grid of 25 times its size."""
-        return torch.cat([self.inputs(chunk)[1] for chunk in chunks(self.items)])
+        return torch.cat([self.inputs(chunk)[1] for chunk in chunks(self.items, CHUNK)])
 
     def _region_pairs(self, examples: Ints, texts: list[list[int]]) -> tuple[Tensor, Pairs]:
         phrases = [self.items[example].phrases for example in examples]
@@ -148,7 +148,7 @@ class CanonicalCorrelation(Ranking):
 
     def _solve(self) -> None:
         count, sums, products = 0, torch.zeros(()), torch.zeros(())
-        for examples in cut(np.arange(len(self.items)), 256):
+        for examples in cut(np.arange(len(self.items)), CHUNK):
             features, pairs = self.pairs(examples, None)
             places, rows = np.array(pairs).T
             texts = self.texts.vectors(rows, self.device) * self.network.settings.text**0.5
@@ -159,11 +159,8 @@ class CanonicalCorrelation(Ranking):
         covariance = products / count - means.outer(means)
         stage, joint = self.stage, self.network.settings.joint
         maps = canonical_maps(covariance, first, joint, stage.ridge, stage.correlation_power)
-        branches = (self.network.picture, self.network.text)
-        for branch, centre, weight in zip(
-            branches, (means[:first], means[first:]), maps, strict=True
-        ):
-            branch.start_from(centre, weight)
+        self.network.picture.start_from(means[:first], maps[0])
+        self.network.text.start_from(means[first:], maps[1])
 
 
 def _matches(pairs: Pairs, count: int, device: torch.device) -> tuple[Ints, Tensor]:
