@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from statistics import fmean
 
 from captioner.captioning.concept_describer import describer_for
@@ -10,12 +9,13 @@ from captioner.captioning.teacher_forcing import Gaze, gaze, require_attention, 
 from captioner.data.english import DANGLING_WORDS
 from captioner.errors import UsageError
 from captioner.evaluation.captions import Decoding
-from captioner.evaluation.job import Evaluation, Job
+from captioner.evaluation.job import Evaluation, Job, report_on
 from captioner.evaluation.object_overlaps import localize_objects
 from captioner.outputs.row_tables import Row
 from captioner.runtime.decoder import DecoderRunner
 from captioner.scoring.coco_objects import mentions
 from captioner.scoring.instances import objects_of, read_instances
+from captioner.scoring.report import SystemReport
 
 THRESHOLD = 0.3
 
@@ -51,8 +51,8 @@ def evaluate_grounding(job: Job) -> Evaluation:
         scores, intervals = scores | found.scores, found.intervals
         tables |= {"classes": found.classes, "sizes": found.sizes}
         settings += [f"threshold:{job.threshold}", f"central_side:{found.central_side:.2f}"]
-    report = job.report(split, scores, *settings)
-    report = replace(report, systems=(replace(report.systems[0], intervals=intervals),))
+    system = SystemReport(job.name, scores, intervals)
+    report = report_on(split.name, len(split.examples), system, *settings)
     tables = {title: rows for title, rows in tables.items() if rows}
     return Evaluation(report, split.left_out, tables)
 

@@ -66,11 +66,14 @@ class Job:
         changed = [f"{key}:{x}" for key, x in vars(self.options).items() if x != usual[key]]
         return [f"beam:{self.options.beam_size}", *changed]
 
-    def report(self, split: Split, scores: dict[str, float], *settings: str) -> Report:
-        """`settings`, as "name:value", go into the signature."""
-        facts = [
-            f"captioner:{__version__}",
-            f"split:{split.name}",
-            f"pictures:{len(split.examples)}",
-        ]
-        return Report("|".join([*facts, *settings]), (SystemReport(self.name, scores),))
+    def result(self, split: Split, scores: dict[str, float], *settings: str) -> Evaluation:
+        report = report_on(
+            split.name, len(split.examples), SystemReport(self.name, scores), *settings
+        )
+        return Evaluation(report, split.left_out)
+
+
+def report_on(split: str, pictures: int, system: SystemReport, *settings: str) -> Report:
+    """`settings`, as "name:value", go into the signature."""
+    facts = f"captioner:{__version__}", f"split:{split}", f"pictures:{pictures}", *settings
+    return Report("|".join(facts), (system,))

@@ -35,23 +35,18 @@ def evaluate_localization(job: Job) -> Evaluation:
     split = job.load_split()
     phrases = [read_phrases(folder, example.name) for example in split.examples]
     scores = localization_scores(*matcher_inputs(job, split), phrases)
-    report = job.report(split, scores, f"phrases:{sum(map(len, phrases))}")
-    return Evaluation(report, split.left_out)
+    return job.result(split, scores, f"phrases:{sum(map(len, phrases))}")
 
 
 def localization_scores(
-    runner: MatcherRunner,
-    clip: ClipText,
-    regions: Regions,
-    phrases: Sequence[Sequence[Phrase]],
-    bonus: float = DEFAULT_BONUS,
+    runner: MatcherRunner, clip: ClipText, regions: Regions, phrases: Sequence[Sequence[Phrase]]
 ) -> dict[str, float]:
     """R@k, mAP, the candidates' upper bound and the whole-picture box's R@1, all from 0 to 1."""
     if not any(phrases):
         raise CaptionerError("No picture of this split has a phrase with a box.")
     places = [place for place, some in enumerate(phrases) if some]
     phrases = [phrases[place] for place in places]
-    each = _box_scores(runner, clip, regions.vectors[places], phrases, bonus)
+    each = _box_scores(runner, clip, regions.vectors[places], phrases)
     ranks, reachable, whole = [], [], []
     by_text = defaultdict(list)
     for some, boxes, scores in zip(phrases, regions.boxes[places], each, strict=True):
@@ -79,11 +74,7 @@ def average_precision(uses: Sequence[tuple[Floats, NDArray[np.bool_]]]) -> float
 
 
 def _box_scores(
-    runner: MatcherRunner,
-    clip: ClipText,
-    regions: Floats,
-    phrases: Sequence[Sequence[Phrase]],
-    bonus: float,
+    runner: MatcherRunner, clip: ClipText, regions: Floats, phrases: Sequence[Sequence[Phrase]]
 ) -> Iterator[Floats]:
     """For each picture, [phrases, R]. A model of words reads the phrase within its sentence."""
     texts = [[x.sentence if runner.by_word else phrase_prompt(x.text) for x in p] for p in phrases]
@@ -92,15 +83,15 @@ def _box_scores(
     for some, numbers, vectors in zip(phrases, rows, regions, strict=True):
         read = list(zip(some, map(parts.of, numbers), strict=True))
         if runner.by_word:
-            yield np.concatenate([_aligned(x, region_scores(y, vectors), bonus) for x, y in read])
+            yield np.concatenate([_aligned(x, region_scores(y, vectors)) for x, y in read])
         else:
             yield np.concatenate([text for _, text in read]) @ vectors.T
 
 
-def _aligned(phrase: Phrase, scores: Floats, bonus: float) -> Floats:
+def _aligned(phrase: Phrase, scores: Floats) -> Floats:
     """[1, R]: first the region that the MRF gives the phrase's last word, its head in English."""
     starts = [word.start() for word in WORD.finditer(phrase.sentence)][: len(scores)]
     first, end = np.searchsorted(starts, [phrase.start, phrase.start + len(phrase.text)])
     row: Floats = scores[min(first, end - 1) : end].mean(0, keepdims=True)
-    row[0, viterbi(scores, bonus)[end - 1]] = row.max() + 1e-3
+    row[0, viterbi(scores, DEFAULT_BONUS)[end - 1]] = row.max() + 1e-3
     return row

@@ -21,14 +21,19 @@ _CPU_BLOCK, _GPU_BLOCK = (16, 64), (128, 256)
 
 
 def evaluate_retrieval(job: Job) -> Evaluation:
-    """By a decoder's log P(caption | picture) - log P(caption), as in Show and Tell."""
+    """A captioner ranks by log P(caption | picture) - log P(caption), as in Show and Tell."""
+    if (purpose := job_of(job.models[0])) == "locate":
+        check_job(job.models[0], "search")
     split = job.load_split()
-    scores = log_likelihoods(job.models, split, exact=job.runtime.precision == "float32")
-    # P(caption) is the mean over the pictures. Without it all would prefer short captions.
-    scores -= np.logaddexp.reduce(scores, 0) - math.log(len(scores))
-    owners = np.arange(len(scores)).repeat([len(example.captions) for example in split.examples])
-    report = job.report(split, retrieval_scores(scores, owners), f"captions:{len(owners)}")
-    return Evaluation(report, split.left_out)
+    captions = [example.captions for example in split.examples]
+    if purpose:
+        found = matching_scores(*matcher_inputs(job, split), captions)
+    else:
+        scores = log_likelihoods(job.models, split, exact=job.runtime.precision == "float32")
+        # P(caption) is the mean over the pictures. Without it all would prefer short captions.
+        scores -= np.logaddexp.reduce(scores, 0) - math.log(len(scores))
+        found = retrieval_scores(scores, _owners(captions))
+    return job.result(split, found, f"captions:{sum(map(len, captions))}")
 
 
 def log_likelihoods(models: Sequence[ModelFile], split: Split, *, exact: bool) -> Floats:
@@ -65,16 +70,6 @@ def log_likelihoods(models: Sequence[ModelFile], split: Split, *, exact: bool) -
     return scores
 
 
-def evaluate_matching(job: Job) -> Evaluation:
-    if job_of(job.models[0]) != "align":
-        check_job(job.models[0], "search")
-    split = job.load_split()
-    captions = [example.captions for example in split.examples]
-    scores = matching_scores(*matcher_inputs(job, split), captions)
-    report = job.report(split, scores, f"captions:{sum(map(len, captions))}")
-    return Evaluation(report, split.left_out)
-
-
 def matcher_inputs(job: Job, split: Split) -> tuple[MatcherRunner, ClipText, Regions]:
     from captioner.runtime.torch_matcher import load_matcher
 
@@ -90,8 +85,11 @@ def matching_scores(
 ) -> dict[str, float]:
     """Recall@k and median rank of each picture's captions among all of them, and the reverse."""
     texts = embed_texts(runner, clip, [text for some in captions for text in some])
-    owners = np.repeat(np.arange(len(captions)), [len(some) for some in captions])
-    return retrieval_scores(pair_scores(regions.vectors, texts), owners)
+    return retrieval_scores(pair_scores(regions.vectors, texts), _owners(captions))
+
+
+def _owners(captions: Sequence[Sequence[str]]) -> Ints:
+    return np.arange(len(captions)).repeat([len(some) for some in captions])
 
 
 def retrieval_scores(scores: Floats, owners: Ints) -> dict[str, float]:

@@ -13,7 +13,7 @@ from captioner.evaluation.grounding import THRESHOLD, evaluate_grounding
 from captioner.evaluation.items import DataSource
 from captioner.evaluation.job import Evaluation, Job
 from captioner.evaluation.localization import evaluate_localization
-from captioner.evaluation.retrieval import evaluate_matching, evaluate_retrieval
+from captioner.evaluation.retrieval import evaluate_retrieval
 from captioner.features.joint import FIT_ENCODERS
 from captioner.files import AnyPath
 from captioner.matching.loading import UNTRAINED, job_of, open_model
@@ -26,7 +26,7 @@ TASKS: dict[str, Callable[[Job], Evaluation]] = {
     "grounding": evaluate_grounding,
     "localization": evaluate_localization,
 }
-_MATCHING_TASKS = {"retrieval": evaluate_matching, "localization": evaluate_localization}
+_MATCHING_TASKS = ("retrieval", "localization")
 _DEFAULTS = CaptionOptions()
 
 
@@ -71,35 +71,32 @@ def evaluate(
         check_target(Path(output), [".json"])
         if Path(output).exists() and not overwrite:
             raise CaptionerError(f"{output} exists already. --overwrite replaces it.")
-    pictures, store, weights = (
-        Path(x) if x else None for x in (images, data_folder, encoder_folder)
-    )
+    pictures, store = (Path(x) if x else None for x in (images, data_folder))
     source = DataSource(os.fspath(data), pictures, store, mirror, caption_key, image_key, exclude)
     models = models or ("default",)
     names = [m.header.arch if isinstance(m, ModelFile) else os.fspath(m) for m in models]
     job = Job(
         name=" + ".join(names),
-        models=[_open(model, task, weights) for model in models],
+        models=[_open(model, task, encoder_folder) for model in models],
         source=source,
         split=split,
         limit=limit,
-        runtime=RuntimeOptions(device, precision, weights),
+        runtime=RuntimeOptions(device, precision, encoder_folder),
         options=options,
         instances=Path(instances) if instances else None,
         fit_encoder=fit_encoder,
         threshold=threshold,
         trained_on=replace(source, data=os.fspath(trained_on), images=None) if trained_on else None,
     )
-    is_matching = any(map(job_of, job.models))
-    if is_matching and (task not in _MATCHING_TASKS or job.models[1:]):
+    if any(map(job_of, job.models)) and (task not in _MATCHING_TASKS or job.models[1:]):
         raise UsageError("A matching model is measured alone, by --task retrieval or localization.")
-    result = (_MATCHING_TASKS if is_matching else TASKS)[task](job)
+    result = TASKS[task](job)
     if output:
         result.save(output)
     return result
 
 
-def _open(model: ModelSource, task: str, encoder_folder: Path | None) -> ModelFile:
+def _open(model: ModelSource, task: str, encoder_folder: AnyPath | None) -> ModelFile:
     if task == "localization":
         return open_model(model, "locate", encoder_folder)
     if model == UNTRAINED:

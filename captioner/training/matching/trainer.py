@@ -1,8 +1,8 @@
 """How a run trains a model that matches words to pictures."""
 
-from captioner import __version__
 from captioner.data.model_file import ModelFile, Projection
 from captioner.errors import UsageError
+from captioner.evaluation.job import report_on
 from captioner.features.text import TextCache
 from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.torch_matcher import load_matcher
@@ -52,5 +52,4 @@ class MatchingTrainer(Trainer):
     def test(self, model: ModelFile, inputs: Inputs) -> Report:
         matcher, items = load_matcher(model).to(self.world.device), self.corpus.test
         scores = measure(model, matcher, inputs, items)
-        signature = f"captioner:{__version__}|split:test|pictures:{len(items)}"
-        return Report(signature, (SystemReport("test", scores),))
+        return report_on("test", len(items), SystemReport("test", scores))
