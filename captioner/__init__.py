@@ -26,9 +26,9 @@ if TYPE_CHECKING:
     from captioner.jobs.caption import caption_files as caption_files
     from captioner.jobs.evaluate import evaluate as evaluate
     from captioner.jobs.score import score as score
-    from captioner.matching.align import Aligner as Aligner
     from captioner.matching.boxes import Region as Region
-    from captioner.matching.locate import Locator as Locator
+    from captioner.matching.regions import Aligner as Aligner
+    from captioner.matching.regions import Locator as Locator
     from captioner.matching.search import Searcher as Searcher
     from captioner.outputs.explanation_figure import draw_explanation as draw_explanation
     from captioner.outputs.results import Captioned as Captioned
@@ -52,8 +52,8 @@ _HOMES = {
     "draw_explanation": "outputs.explanation_figure",
     "evaluate": "jobs.evaluate",
     "Evaluation": "evaluation.job",
-    "Aligner": "matching.align",
-    "Locator": "matching.locate",
+    "Aligner": "matching.regions",
+    "Locator": "matching.regions",
     "Region": "matching.boxes",
     "RegionCaptioner": "captioning.regions",
     "Searcher": "matching.search",

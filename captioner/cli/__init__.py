@@ -11,12 +11,11 @@ import warnings
 import click
 
 from captioner import __version__
-from captioner.cli.align import align
 from captioner.cli.caption import caption
 from captioner.cli.download import download
 from captioner.cli.evaluate import evaluate
 from captioner.cli.explain import explain
-from captioner.cli.locate import locate
+from captioner.cli.regions import align, locate
 from captioner.cli.review import review
 from captioner.cli.score import score
 from captioner.cli.search import search

@@ -1,7 +1,6 @@
 """captioner caption"""
 
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import click
@@ -11,12 +10,8 @@ from captioner.cli import shared
 
 @click.command()
 @click.argument("paths", nargs=-1, metavar="PATH...", type=click.Path(readable=False))
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="Write .json (COCO results), .jsonl, .csv, .tsv or .html (a gallery).",
+@shared.output_option(
+    "Write .json (COCO results), .jsonl, .csv, .tsv or .html (a gallery).", kind=shared.ANY_PATH
 )
 @shared.sidecar_option("Write a file beside each picture: a.txt, a.caption, a.jpg.xmp or a.xmp.")
 @click.option(
@@ -64,14 +59,8 @@ from captioner.cli import shared
 @click.option("--sample", is_flag=True, help="Draw words at random instead of searching.")
 @click.option("--temperature", default=1.0, show_default=True, help="Higher makes --sample bolder.")
 @click.option("--seed", default=0, show_default=True, help="Fixes what --sample draws.")
-@click.option(
-    "--model",
-    "models",
-    multiple=True,
-    type=click.Path(),
-    metavar="default|large|FILE",
-    shell_complete=shared.complete_model,
-    help="large knows more, at a third of the speed (813 MB, once). Repeat it for an ensemble.",
+@shared.models_option(
+    "large knows more, at a third of the speed (813 MB, once).", "default|large|FILE"
 )
 @shared.runtime_options
 def caption(paths: tuple[str, ...], **flags: Any) -> None:

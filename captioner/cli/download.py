@@ -1,7 +1,6 @@
 """captioner download"""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import click
@@ -23,7 +22,7 @@ def download() -> None:
 @click.option("--limit", type=int, help="Only the pictures that `train --limit` would use.")
 @click.option(
     "--images",
-    type=click.Path(exists=True, path_type=Path),
+    type=shared.EXISTING,
     help="A copy of COCO that you have. Only the split is then fetched.",
 )
 @shared.coco_options

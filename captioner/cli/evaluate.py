@@ -1,7 +1,6 @@
 """captioner evaluate"""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import click
@@ -18,21 +17,14 @@ from captioner.cli import shared
     show_default=True,
     help="What to measure.",
 )
-@click.option(
-    "--model",
-    "models",
-    multiple=True,
-    type=click.Path(),
-    metavar="NAME|FILE",
-    shell_complete=shared.complete_model,
-    help="A model file, or large, search, locate, align or clip. Default: default or, for "
-    "localization, locate. Repeat it for an ensemble.",
+@shared.models_option(
+    "A model file, or large, search, locate, align or clip. Default: default or, for "
+    "localization, locate.",
+    "NAME|FILE",
 )
 @click.option("--split", metavar="NAME", help="Default: test, or else val, or else everything.")
 @click.option(
-    "--images",
-    type=click.Path(exists=True, path_type=Path),
-    help="Where the pictures are, if not beside the annotations.",
+    "--images", type=shared.EXISTING, help="Where the pictures are, if not beside the annotations."
 )
 @click.option("--limit", type=int, help="Only this many pictures, the same ones every time.")
 @shared.output_option(
@@ -48,7 +40,7 @@ from captioner.cli import shared
 )
 @click.option(
     "--instances",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=shared.EXISTING_FILE,
     help="A COCO instances file. Adds CHAIR to captions, and localization to grounding.",
 )
 @click.option(

@@ -1,6 +1,5 @@
 """captioner review"""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -12,12 +11,8 @@ from captioner.cli import shared
 @click.argument(
     "paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(readable=False)
 )
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="The table or gallery that holds the captions, as given to caption.",
+@shared.output_option(
+    "The table or gallery that holds the captions, as given to caption.", kind=shared.ANY_PATH
 )
 @shared.sidecar_option("The files beside the pictures that hold them.")
 @shared.exclude_option

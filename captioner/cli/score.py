@@ -8,26 +8,22 @@ from typing import Any
 
 import click
 
-from captioner.cli.shared import runtime_options
+from captioner.cli.shared import EXISTING, EXISTING_FILE, OUTPUT, runtime_options
 from captioner.data.garbage import no_garbage_collection
-
-_INPUT = click.Path(exists=True, path_type=Path)
-_INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.argument("results", nargs=-1, required=True, type=_INPUT)
+@click.argument("results", nargs=-1, required=True, type=EXISTING)
 @click.option(
     "-r",
     "--references",
     multiple=True,
-    type=_INPUT,
+    type=EXISTING,
     help="The reference captions. Repeat it for files that each hold some of a picture's.",
 )
 @click.option(
     "--images",
-    type=_INPUT,
+    type=EXISTING,
     metavar="DIR",
     help="The pictures' folder or archive. Adds Fit, which needs no references, and RefFit.",
 )
@@ -59,12 +55,12 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
     default="all",
     help="Some of bleu,meteor,rouge,cider. Default: all. There is no SPICE.",
 )
-@click.option("--instances", type=_INPUT_FILE, help="A COCO instances file. Adds CHAIR.")
-@click.option("--save-frequencies", type=_OUTPUT, help="Keep CIDEr's weights of these references.")
-@click.option("--frequencies", type=_INPUT_FILE, help="Use such weights, as for a few pictures.")
+@click.option("--instances", type=EXISTING_FILE, help="A COCO instances file. Adds CHAIR.")
+@click.option("--save-frequencies", type=OUTPUT, help="Keep CIDEr's weights of these references.")
+@click.option("--frequencies", type=EXISTING_FILE, help="Use such weights, as for a few pictures.")
 @click.option(
     "--per-image",
-    type=_OUTPUT,
+    type=OUTPUT,
     help="Write each picture's scores and captions, worst first: .csv, .tsv, .jsonl or .json.",
 )
 @click.option(

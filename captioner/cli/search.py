@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 @click.command()
-@click.argument("folder", type=click.Path(exists=True, path_type=Path))
+@click.argument("folder", type=shared.EXISTING)
 @click.argument("query")
 @click.option("-n", "--top", default=10, show_default=True, help="How many results.")
 @shared.output_option("Write a contact sheet to this .html file.")

@@ -1,6 +1,6 @@
 """Options that several commands take."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,20 +9,23 @@ from click.shell_completion import CompletionItem
 
 F = TypeVar("F", bound=Callable[..., object])
 
+ANY_PATH = click.Path(path_type=Path)
+EXISTING = click.Path(exists=True, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
-def complete_model(_: click.Context, __: click.Parameter, typed: str) -> list[CompletionItem]:
-    names = [name for name in ("default", "large") if name.startswith(typed)]
-    return list(map(CompletionItem, names)) or [CompletionItem(typed, type="file")]
+
+def names_or_file(names: Iterable[str], typed: str) -> list[CompletionItem]:
+    found = [CompletionItem(name) for name in names if name.startswith(typed)]
+    return found or [CompletionItem(typed, type="file")]
 
 
-def output_option(text: str, metavar: str = "FILE") -> Callable[[F], F]:
-    return click.option(
-        "-o",
-        "--output",
-        type=click.Path(dir_okay=False, path_type=Path),
-        metavar=metavar,
-        help=text,
-    )
+def _complete_model(_: click.Context, __: click.Parameter, typed: str) -> list[CompletionItem]:
+    return names_or_file(("default", "large"), typed)
+
+
+def output_option(text: str, metavar: str = "FILE", kind: click.Path = OUTPUT) -> Callable[[F], F]:
+    return click.option("-o", "--output", type=kind, metavar=metavar, help=text)
 
 
 def sidecar_option(text: str) -> Callable[[F], F]:
@@ -33,7 +36,7 @@ def sidecar_option(text: str) -> Callable[[F], F]:
 def model_option(
     text: str = "Default: the shipped model.", metavar: str = "FILE"
 ) -> Callable[[F], F]:
-    complete = complete_model if "large" in metavar else None
+    complete = _complete_model if "large" in metavar else None
     return click.option(
         "--model",
         default="default",
@@ -44,10 +47,20 @@ def model_option(
     )
 
 
+def models_option(text: str, metavar: str) -> Callable[[F], F]:
+    return click.option(
+        "--model",
+        "models",
+        multiple=True,
+        type=click.Path(),
+        metavar=metavar,
+        shell_complete=_complete_model,
+        help=f"{text} Repeat it for an ensemble.",
+    )
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-image_argument = click.argument(
-    "image", type=click.Path(exists=True, dir_okay=False, path_type=Path)
-)
+image_argument = click.argument("image", type=EXISTING_FILE)
 beam_option = click.option(
     "--beam-size", default=3, show_default=True, help="Sentences searched at once."
 )
@@ -56,12 +69,6 @@ exclude_option = click.option(
     multiple=True,
     metavar="GLOB",
     help="Pass over files and folders such as '*.png' or drafts. May be repeated.",
-)
-
-encoder_folder_option = click.option(
-    "--encoder-folder",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="Read the encoder's weights here, not from the hub. Also CAPTIONER_ENCODER.",
 )
 
 
@@ -110,4 +117,9 @@ def runtime_options(command: F) -> F:
         default="auto",
         help="auto runs the encoder in 8 bits on a CPU. float32 is the reference.",
     )
-    return device(precision(encoder_folder_option(command)))
+    folder = click.option(
+        "--encoder-folder",
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        help="Read the encoder's weights here, not from the hub. Also CAPTIONER_ENCODER.",
+    )
+    return device(precision(folder(command)))

@@ -19,8 +19,7 @@ ARCHS = (
 def _recipes(_: click.Context, __: click.Parameter, typed: str) -> list[CompletionItem]:
     from captioner.training.recipe import built_in_recipes
 
-    names = sorted(name for name in built_in_recipes() if name.startswith(typed))
-    return list(map(CompletionItem, names)) or [CompletionItem(typed, type="file")]
+    return shared.names_or_file(sorted(built_in_recipes()), typed)
 
 
 @click.command()
@@ -50,7 +49,7 @@ def _recipes(_: click.Context, __: click.Parameter, typed: str) -> list[Completi
 @click.option(
     "--images",
     multiple=True,
-    type=click.Path(exists=True, path_type=Path),
+    type=shared.EXISTING,
     help="Where the pictures are, if not beside the annotations. Repeat it for each DATA in turn.",
 )
 @click.option(

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from captioner.arrays import Floats, to_numpy
@@ -16,7 +15,7 @@ from captioner.features.text import TextCache, TextEncoder
 from captioner.files import AnyPath
 from captioner.matching.loading import Job, check_job, open_model
 from captioner.matching.texts import WORD, Parts, embed_texts
-from captioner.runtime.encoder import EncoderRunner, Features
+from captioner.runtime.encoder import EncoderRunner
 from captioner.runtime.matcher import MatcherRunner
 from captioner.runtime.options import Device, Precision, RuntimeOptions
 
@@ -59,10 +58,6 @@ class Engine:
             self._encoders.setdefault(device, runner)  # another thread may have been first
         return self._encoders[device]
 
-    def _features(self, pixels: Sequence[NDArray[np.uint8]], device: str) -> Features:
-        encoder = self._encoder(device)
-        return encoder.project(encoder.raw(pixels), self.model.projection)
-
     def _look(self, source: PictureSource | str, device: str | None = None) -> SeenRegions:
         side = self.model.header.encoder.size
         picture = load_picture(source, side)
@@ -75,11 +70,8 @@ class Engine:
     def _read(self, texts: Sequence[str]) -> Parts:
         if len(texts) < _TEXTS_THAT_REPAY_TORCH:
             return embed_texts(self._runner, self._text.encode, texts)
-        cache = TextCache(
-            self.model.header.encoder.text_entry,
-            self._runtime.choose_device(),
-            self._runtime.encoder_folder,
-        )
+        tower, runtime = self.model.header.encoder.text_entry, self._runtime
+        cache = TextCache(tower, runtime.choose_device(), runtime.encoder_folder)
         return embed_texts(self._runner, cache.encode, texts)
 
     def _read_query(self, text: str) -> Floats:

@@ -10,7 +10,7 @@ from captioner.arrays import Floats, largest
 from captioner.cache import cache_key, source_key
 from captioner.data.pictures import PictureError, PictureSource
 from captioner.errors import CaptionerError, UsageError
-from captioner.features.stream import map_pictures
+from captioner.features.stream import Pixels, map_pictures
 from captioner.files import AnyPath
 from captioner.matching.engine import Engine, check_count
 from captioner.matching.index import Index, Indexer
@@ -78,13 +78,13 @@ class Searcher(Engine):
         return [SentenceMatch(distinct[row], score) for row, score in _best(scores, top)]
 
     def _embed(self, files: Sequence[PictureSource]) -> Iterator[Floats | PictureError]:
-        device = self._runtime.choose_device(len(files))
-        return map_pictures(
-            lambda pixels: self._runner.see(self._features(pixels, device)).vectors[:, 0],
-            files,
-            self.model.header.encoder.size,
-            device,
-        )
+        encoder = self._encoder(self._runtime.choose_device(len(files)))
+
+        def vectors(pixels: Pixels) -> Floats:
+            features = encoder.project(encoder.raw(pixels), self.model.projection)
+            return self._runner.see(features).vectors[:, 0]
+
+        return map_pictures(vectors, files, encoder.spec.size, encoder.device)
 
 
 def _best(scores: Floats, count: int) -> list[tuple[int, float]]:

@@ -6,8 +6,7 @@ from captioner.captioning.regions import RegionCaptioner
 from captioner.data.annotations.entities import read_phrases
 from captioner.data.model_file import ModelFile
 from captioner.errors import UsageError
-from captioner.matching.align import Aligner
-from captioner.matching.locate import Locator
+from captioner.matching.regions import Aligner, Locator
 from captioner.matching.search import Searcher
 from tests.toys import COLOURS
 

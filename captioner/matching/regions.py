@@ -1,14 +1,29 @@
-"""Cuts a sentence into snippets, each with its region of a picture."""
+"""From words to regions of a picture: the boxes of a phrase, or of each snippet of a sentence."""
 
 import math
 
 from captioner.data.pictures import PictureSource
 from captioner.errors import UsageError
-from captioner.matching.boxes import Region
-from captioner.matching.engine import Engine
+from captioner.matching.boxes import Region, rank_boxes
+from captioner.matching.engine import Engine, check_count
 from captioner.matching.snippets import DEFAULT_BONUS, cut_sentence, region_scores
-from captioner.matching.texts import WORD
+from captioner.matching.texts import WORD, phrase_prompt
 from captioner.runtime.matcher import MOST_WORDS
+
+
+class Locator(Engine):
+    """A model of regions and phrases."""
+
+    job = "locate"
+
+    def locate(self, picture: PictureSource | str, phrase: str, top: int = 1) -> list[Region]:
+        """Best first, and none that mostly repeats a better one. The score is a cosine."""
+        check_count(top)
+        wanted = self._read_query(phrase_prompt(phrase))
+        boxes, vectors, size, _ = self._look(picture)
+        scores = wanted @ vectors.T
+        [order], [is_new] = rank_boxes(scores, boxes)
+        return [Region.scaled(phrase, boxes[x], size, scores[0, x]) for x in order[is_new][:top]]
 
 
 class Aligner(Engine):
