@@ -54,13 +54,9 @@ def remove_leftovers(folder: str, names: Iterable[str] | None = None) -> None:
 
 
 def _has_ended(process: int) -> bool:
-    if os.name == "nt":  # where os.kill would end it
-        return False
-    try:
-        os.kill(process, 0)
-    except OSError as error:
-        return isinstance(error, ProcessLookupError)
-    return False
+    import psutil  # only where there is a leftover
+
+    return not psutil.pid_exists(process)
 
 
 def write_atomically(target: Path, content: str | bytes) -> None:

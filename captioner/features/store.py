@@ -29,8 +29,7 @@ class VectorStore:
         self._lock = threading.RLock()
         note_use(path)
         prune(path.parent)
-        self._database = self._connect()
-        self._create()
+        self._open()
 
     def get(self, key: bytes) -> bytes | None:
         rows = self._execute("SELECT value FROM items WHERE key = ?", (key,))
@@ -74,13 +73,11 @@ class VectorStore:
             return self._database.execute(statement, values).fetchall()
         return []
 
-    def _connect(self) -> sqlite3.Connection:
+    def _open(self) -> None:
         try:
-            return sqlite3.connect(self.path, timeout=600, check_same_thread=False)
+            self._database = sqlite3.connect(self.path, timeout=600, check_same_thread=False)
         except sqlite3.OperationalError as error:
             raise CacheError(self.path, error) from error
-
-    def _create(self) -> None:
         self._execute("PRAGMA page_size = 16384")
         self._execute("CREATE TABLE IF NOT EXISTS items (key BLOB PRIMARY KEY, value BLOB)")
 
@@ -96,5 +93,4 @@ class VectorStore:
                 log.info("%s is damaged, and is made again.", self.path)
                 self._database.close()
                 self.path.unlink(missing_ok=True)
-                self._database = self._connect()
-                self._create()
+                self._open()

@@ -72,7 +72,14 @@ def caption_files(
     `list_unsure`, the others too. A bad picture stops nothing: it is logged, and listed in the
     summary.
     """
-    _check_request(output, sidecar, existing, options, min_confidence)
+    _check_choice("existing", existing, Existing)
+    if not 0 <= min_confidence <= 1:
+        raise UsageError(f"The minimum confidence must be from 0 to 1, not {min_confidence}.")
+    try:
+        (options.prefix + options.suffix + options.beginning).encode()
+    except UnicodeEncodeError as error:
+        raise UsageError("The prefix, suffix and beginning must be valid UTF-8.") from error
+    check_outputs(output, sidecar)
     if keywords_only and not (options.keywords and sidecar in ("txt", "caption")):
         raise UsageError("--keywords-only needs --keywords N, and --sidecar txt or caption.")
     if list_unsure and not min_confidence:
@@ -119,23 +126,6 @@ def caption_files(
     return CaptionSummary(run.done, skipped, run.unsure, failures, scan.unsupported, conflicts)
 
 
-def _check_request(
-    output: AnyPath | None,
-    sidecar: SidecarKind | None,
-    existing: Existing,
-    options: CaptionOptions,
-    min_confidence: float,
-) -> None:
-    _check_choice("existing", existing, Existing)
-    if not 0 <= min_confidence <= 1:
-        raise UsageError(f"The minimum confidence must be from 0 to 1, not {min_confidence}.")
-    try:
-        (options.prefix + options.suffix + options.beginning).encode()
-    except UnicodeEncodeError as error:
-        raise UsageError("The prefix, suffix and beginning must be valid UTF-8.") from error
-    check_outputs(output, sidecar)
-
-
 def check_outputs(output: AnyPath | None, sidecar: SidecarKind | None) -> None:
     if sidecar is not None:
         _check_choice("sidecar", sidecar, SidecarKind)
@@ -160,28 +150,15 @@ def _check_choice(name: str, value: str, choices: object) -> None:
         raise UsageError(f"{name} is one of {', '.join(get_args(choices))}, not {value!r}.")
 
 
-def _captions(
-    captioner: Captioner, pictures: Sequence[str], options: CaptionOptions
-) -> Generator[Caption | PictureError]:
-    # In equal parts: a small last one would leave the GPU for the CPU.
-    parts = -(-len(pictures) // _PICTURES_AT_ONCE)
-    for part in range(parts):
-        start, stop = (len(pictures) * edge // parts for edge in (part, part + 1))
-        yield from captioner.caption_all(pictures[start:stop], options)
-
-
+@dataclass
 class _Run:
-    def __init__(
-        self,
-        captioner: Captioner,
-        options: CaptionOptions,
-        request: Request,
-        on_result: Callable[[Captioned], object] | None,
-    ) -> None:
-        self._captioner, self._options, self._request = captioner, options, request
-        self._on_result = on_result
-        self.done = self.unsure = 0
-        self.failures: list[str] = []
+    captioner: Captioner
+    options: CaptionOptions
+    request: Request
+    on_result: Callable[[Captioned], object] | None
+    done: int = 0
+    unsure: int = 0
+    failures: list[str] = field(default_factory=list)
 
     def fail(self, message: str) -> None:
         log.error("%s", printable(message))
@@ -190,7 +167,7 @@ class _Run:
     def work(self, labels: LabelSet, pictures: Sequence[str]) -> list[str]:
         """Returns the pictures that changed meanwhile, whose captions were not kept."""
         changed = []
-        with closing(_captions(self._captioner, pictures, self._options)) as captions:
+        with closing(self._captions(pictures)) as captions:
             for picture, caption in zip(with_bar(pictures, "Captioning"), captions, strict=True):
                 if isinstance(caption, PictureError):
                     self.fail(f"{picture}: {caption.cause}")
@@ -208,13 +185,20 @@ class _Run:
                     self._report(picture, caption)
         return changed
 
+    def _captions(self, pictures: Sequence[str]) -> Generator[Caption | PictureError]:
+        # In equal parts: a small last one would leave the GPU for the CPU.
+        parts = -(-len(pictures) // _PICTURES_AT_ONCE)
+        for part in range(parts):
+            start, stop = (len(pictures) * edge // parts for edge in (part, part + 1))
+            yield from self.captioner.caption_all(pictures[start:stop], self.options)
+
     def _report(self, picture: str, caption: Caption) -> None:
-        is_confident = caption.confidence >= self._request.min_confidence
+        is_confident = caption.confidence >= self.request.min_confidence
         if is_confident:
             self.done += 1
         else:
             self.unsure += 1
             log.info("%s: left out, at confidence %.2f", printable(picture), caption.confidence)
-        if self._on_result and (is_confident or self._request.list_unsure):
-            has_keywords = bool(self._options.keywords)
-            self._on_result(Captioned(Path(picture), caption, is_confident, has_keywords))
+        if self.on_result and (is_confident or self.request.list_unsure):
+            has_keywords = bool(self.options.keywords)
+            self.on_result(Captioned(Path(picture), caption, is_confident, has_keywords))
