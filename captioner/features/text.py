@@ -24,9 +24,13 @@ if TYPE_CHECKING:
     from captioner.models.siglip import SiglipText
 
 _BATCH = 128
+# For a tower that reads every text at full length. On a CPU, more only take more memory.
+_PADDED_BATCH = 16
 
 
 class _Tower:
+    _device = "cpu"
+
     def __init__(self, entry: CatalogueEntry, encoder_folder: AnyPath | None) -> None:
         assert entry.text
         self._entry, self._folder, self.files = entry, encoder_folder, entry.text
@@ -54,8 +58,9 @@ class _Tower:
     def _batches(self, sentences: Sequence[str]) -> Iterator[tuple[Sequence[str], Ints]]:
         """Sentences of like length, so that little is padding, and their word pieces."""
         pieces = {text: self.pieces(text) for text in sentences}
-        batches = chunks(sorted(pieces, key=lambda text: len(pieces[text])), _BATCH)
         padding = self.files.padding
+        size = _PADDED_BATCH if padding is not None and self._device == "cpu" else _BATCH
+        batches = chunks(sorted(pieces, key=lambda text: len(pieces[text])), size)
         bar = progress(batches, label="Encoding text", unit="batches") if batches[1:] else batches
         for texts in bar:
             length = len(pieces[texts[-1]]) if padding is None else self.files.most_pieces
