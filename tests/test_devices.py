@@ -48,3 +48,13 @@ def test_one_thread_owns_a_gpu(tmp_path):
     bad, *threads = map_pictures(work, pictures, 4, "mps")
     assert isinstance(bad, PictureError)
     assert threads == [threading.get_ident()] * 99 == list(map_batches(work, range(99), "mps"))
+
+
+@pytest.mark.parametrize(
+    ("count", "sizes"), [(0, []), (1, [1]), (40, [10] * 4), (33, [8, 8, 8, 9])]
+)
+def test_each_core_gets_an_even_share(monkeypatch, count, sizes):
+    monkeypatch.setattr("captioner.features.stream.cpu_cores", lambda: 2)
+    batches = list(map_batches(lambda batch: [list(batch)], range(count), "cpu"))
+    assert list(map(len, batches)) == sizes
+    assert [x for batch in batches for x in batch] == list(range(count))

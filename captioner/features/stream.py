@@ -1,5 +1,6 @@
 """Works through pictures in batches on every core, in order, with bounded memory."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -35,11 +36,13 @@ def map_batches(
             yield from work(batch)
         return
     threads = min(cpu_cores(), _MOST_THREADS)
-    size = max(1, min(_CPU_BATCH, len(items) // threads))
+    # As many batches for each thread, so that none stands idle at the end.
+    count = min(len(items), threads * math.ceil(len(items) / (threads * _CPU_BATCH)))
     pending: deque[Future[Iterable[R]]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:
-        for batch in chunks(items, size):
+        for number in range(count):
+            batch = items[number * len(items) // count : (number + 1) * len(items) // count]
             pending.append(pool.submit(work, batch))
             if len(pending) > 2 * threads:
                 yield from pending.popleft().result()
