@@ -16,7 +16,7 @@ from torch import Tensor
 from captioner.data.encoders import CATALOGUE, SHIPPED_ENCODERS
 from captioner.data.model_file import ModelFile
 from captioner.data.pictures import load_pixels
-from captioner.runtime.int8 import transformer
+from captioner.runtime.int8 import token_merging, transformer
 from captioner.runtime.int8.calibrate import Calibrator
 from captioner.runtime.torch_encoder import export_trunk, load_encoder
 
@@ -30,6 +30,7 @@ def calibrate(photos: Sequence[Path], target: Path) -> None:
     pixels = torch.tensor(np.stack([load_pixels(photo, spec.size) for photo in photos]))
     if encoder.is_transformer:
         calibration = transformer.calibrate(encoder.trunk, pixels)
+        calibration |= token_merging.calibrate(encoder, pixels)
     else:
         projection = [torch.tensor(part) for part in ModelFile.load().projection]
 

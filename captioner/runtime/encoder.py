@@ -30,7 +30,7 @@ _SOURCES = (
     "models/clip",
     "models/siglip",
 )
-_INT8_SOURCES = ("runtime/int8/rewrite", "runtime/int8/transformer")
+_INT8_SOURCES = ("runtime/int8/rewrite", "runtime/int8/transformer", "runtime/int8/token_merging")
 
 
 class Features(NamedTuple):

@@ -127,12 +127,14 @@ def test_a_bad_file_stops_nothing(captioner, tmp_path):
     assert "cat" in good.text
 
 
-def test_8_bit_features_are_close_to_float_ones():
+@pytest.mark.parametrize(("name", "least"), [("default", 0.99), ("large", 0.98)])
+def test_8_bit_features_are_close_to_float_ones(name, least):
     from captioner.data.pictures import load_pixels
     from captioner.runtime.encoder import EncoderRunner
     from captioner.runtime.options import RuntimeOptions
 
-    model, pooled = ModelFile.load(), []
+    require_encoder(SHIPPED_ENCODERS[name])
+    model, pooled = ModelFile.load(name), []
     for precision in ("int8", "float32"):
         encoder = EncoderRunner(
             model.header.encoder, {}, "cpu", RuntimeOptions(precision=precision)
@@ -140,7 +142,7 @@ def test_8_bit_features_are_close_to_float_ones():
         raw = encoder.raw(load_pixels(photo, 224) for photo in PHOTOS)
         vectors = encoder.project(raw, model.projection).pooled
         pooled.append(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
-    assert 0.99 < (pooled[0] * pooled[1]).sum(1).mean() < 0.9999
+    assert least < (pooled[0] * pooled[1]).sum(1).mean() < 0.9999
 
 
 WATCHED_RUN = """
