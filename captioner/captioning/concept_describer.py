@@ -177,11 +177,19 @@ class ConceptDescriber(Describer):
         for draft, sentences in zip(drafts, written, strict=True):
             draft.ranked = []
             for sentence in (x for x in sentences if x.log_prob > -FAULT or not draft.subject):
-                text = self._writer.words(sentence, draft.subject)
+                text = self._trusted_text(sentence, draft)
                 support = self._glossary.support(text, draft.seen, general=_GENERAL)
                 if self._options.mention and draft.subject:  # it may be no concept's name
                     support = min(1.0, float(draft.seen.beliefs[draft.subject.concept]))
                 draft.ranked.append((text, (support * confidence(sentence, 1) ** 0.5) ** 0.5))
+
+    def _trusted_text(self, sentence: Sentence, draft: _Draft) -> str:
+        """Without a doubtful end, unless it would then repeat a better sentence."""
+        words = [self._model.vocabulary.words[x] for x in sentence.words]
+        kept = sentence.words[: self._glossary.trusted(words, draft.seen)]
+        text = self._writer.words(replace(sentence, words=kept), draft.subject)
+        is_repeat = any(text == better for better, _ in draft.ranked)
+        return self._writer.words(sentence, draft.subject) if is_repeat else text
 
     def _finished(self, draft: _Draft) -> Description:
         ranked = draft.ranked or [self._what_is_known(draft)]

@@ -12,8 +12,9 @@ import numpy as np
 
 from captioner.arrays import Floats, Ints
 from captioner.captioning.recognition import Recognition, Recognizer
+from captioner.captioning.subjects import PLACEHOLDERS
 from captioner.data.concepts import ConceptName
-from captioner.data.english import ADJECTIVES
+from captioner.data.english import ADJECTIVES, ends_noun
 from captioner.data.model_file import ModelFile
 from captioner.data.vocabulary import END
 
@@ -26,6 +27,9 @@ _WORD_COST, _ADJECTIVE_COST = 0.25, 0.8
 # A text is given up for a subject of this belief, if all that it names has less than this share of
 # it. A picture with an animal is about the animal, but one with a sofa may be about much else.
 _MISSED, _MISSED_ANIMAL = (0.33, 0.1), (0.2, 0.5)
+# From this rarity on, a sentence loses its last thing if that is less likely to be mentioned than
+# this or, where that is not known, less believed than this.
+_UNUSUAL, _DOUBTED_PRESENCE, _DOUBTED_BELIEF = 0.9, 0.37, 0.03
 _SETTINGS = ("room", "town place", "event")  # which a true text often leaves out
 
 
@@ -95,6 +99,28 @@ class Glossary:
             seen.beliefs[x] * (1 if tree.concepts[x].parent >= 0 else general) for x in things
         )
         return min(1.0, float(max(beliefs, default=0)))
+
+    def trusted(self, words: Sequence[str], seen: Recognition) -> int:
+        """How many of a sentence's `words` to keep, since its last phrases are often guesses.
+
+        A cost cannot prevent them: after "next to a", the decoder only guesses something else.
+        """
+        tree, length = self.tree, len(words)
+        things = [(x.end, self._is_doubted(x, seen)) for x in tree.mentions(words)]
+        things += [(n + 1, False) for n, x in enumerate(words) if x in PLACEHOLDERS.values()]
+        things.sort()
+        while seen.rarity > _UNUSUAL and len(things) > 1 and things.pop()[1]:
+            if not ends_noun(words, things[-1][0]):
+                break
+            length = things[-1][0]
+        return length
+
+    def _is_doubted(self, mention: ConceptName, seen: Recognition) -> bool:
+        concept = mention.senses[0]
+        concept = self.tree.lineages[concept][-1] if self.tree.is_person(concept) else concept
+        if seen.presence[concept]:
+            return math.exp(seen.presence[concept]) < _DOUBTED_PRESENCE
+        return bool(seen.beliefs[list(mention.senses)].max() < _DOUBTED_BELIEF)
 
     def misses(self, text: str, seen: Recognition, subject: int) -> bool:
         family, belief = self.tree.family(subject), float(seen.beliefs[subject])

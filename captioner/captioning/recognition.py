@@ -4,6 +4,7 @@ Shapes: P pictures, N concepts, G channels of the pooled vector. A concept's bel
 probability that the picture's subject is that concept or a kind of it.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -34,6 +35,7 @@ ART_FORMS = ("drawing", "painting")
 SURE = 0.35  # the belief from which a concept is named rather than the one above it
 _SHARE_OF_PARENT = 0.6  # that a kind needs, to be said in place of its parent
 _CANDIDATES = 24
+_FAMILIAR_PRESENCE, _FAMILIAR_BELIEF = 0.7, 0.5  # a goldfinch is rare, but surely a bird
 
 
 class Recognition(NamedTuple):
@@ -42,7 +44,8 @@ class Recognition(NamedTuple):
     presence: Floats  # [N], the log-probability of a mention; 0 if it is too rare to tell
     form: str
     form_belief: float
-    is_rare: bool  # its subject, to a model that describes such pictures in its extra sets' style
+    rarity: float  # of its subject in training, from 1 rare; 0 to a model with one style
+    is_rare: bool  # and no kind of a familiar thing, so that it gets the extra sets' style
 
 
 class Recognizer:
@@ -54,6 +57,8 @@ class Recognizer:
         self._weight = np.concatenate([parts[f"{x}weight"] for x in heads])
         self._bias = np.concatenate([parts[f"{x}bias"] for x in heads])
         self._common = parts["common"].astype(int)  # the concepts that have a row for presence
+        kinds = (x for x in self._common.tolist() if self.tree.concepts[x].parent >= 0)
+        self._familiar = [x for x in kinds if not self.tree.is_person(x)]
         style = model.part("extra_style")
         self._rarity = style.get("rarity", np.zeros_like(parts["bias"]))  # [N]
         self._rare_from = style.get("bar", np.ones(1))[0]
@@ -76,7 +81,11 @@ class Recognizer:
         presence[:, self._common] = -np.logaddexp(0, -common)
         sums = np.pad(own[:, self._order].cumsum(1, np.float64), [(0, 0), (1, 0)])
         beliefs = (sums[:, self._ends] - sums[:, self._starts]).astype(np.float32).clip(1e-12)
-        names, rarities = list(FORMS), (own * self._rarity).sum(1)
+        names, rarities = list(FORMS), (own * self._rarity).sum(1) / self._rare_from
+        is_familiar = (
+            (presence[:, self._familiar] > math.log(_FAMILIAR_PRESENCE))
+            & (beliefs[:, self._familiar] > _FAMILIAR_BELIEF)
+        ).any(1)
         return [
             Recognition(
                 own[row],
@@ -84,7 +93,8 @@ class Recognizer:
                 presence[row],
                 names[odds.argmax()],
                 float(odds[self._alike[odds.argmax()]].sum()),
-                bool(rarities[row] > self._rare_from),
+                float(rarities[row]),
+                bool(rarities[row] > 1 and not is_familiar[row]),
             )
             for row, odds in enumerate(forms)
         ]

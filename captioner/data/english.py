@@ -23,6 +23,12 @@ _ADJECTIVES = """
     big large little long old older small tall young grassy rocky sandy snowy wooden one two three
 """
 ADJECTIVES = tuple(_ADJECTIVES.split())
+_VERBS = """
+    sits sit stands stand lies lie lays lay rests rest hangs looks look walks walk runs run flies
+    fly eats eat grazes graze holds waits moves travels drives sleeps stares shows floats swims
+    full made
+"""
+_AFTER_NOUN = DANGLING_WORDS | set(_VERBS.split())
 
 # Words about origin, belief, health, build or sex, which no picture shows or no caption needs.
 _UNSAID = """
@@ -50,6 +56,11 @@ _ARTICLE = re.compile(r"(^A|(?<!\S)a)n? (?=(\S+))")
 def fix_articles(text: str) -> str:
     """Choose between "a" and "an" by the sound that follows."""
     return _ARTICLE.sub(lambda m: m[1] + ("n " if _VOWEL_SOUND.match(m[2]) else " "), text)
+
+
+def ends_noun(words: Sequence[str], end: int) -> bool:
+    """Whether the name before `end` is a noun of its own, unlike "baseball" before "player"."""
+    return all(x in _AFTER_NOUN or x.endswith(("ing", "ed")) for x in words[end : end + 1])
 
 
 def uses_articles(sentences: Iterable[Sequence[str]]) -> bool | None:

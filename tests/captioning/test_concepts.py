@@ -191,6 +191,51 @@ def test_only_a_rare_subject_is_described_in_the_extra_style():
     assert flags(MODEL) == [False, False]
 
 
+def with_rare(model, *names):
+    rarity = np.float32([2 * (x.name in names) for x in CONCEPTS])
+    return model.with_part("extra_style", {"rarity": rarity, "bar": np.ones(1, np.float32)})
+
+
+def with_presence(name, logit):
+    """The one thing whose presence is known, and the same for every picture."""
+    weight, common = np.zeros((1, len(NAMES)), np.float32), np.array([NAMES.index(name)])
+    parts = {"presence_weight": weight, "presence_bias": np.float32([logit]), "common": common}
+    return MODEL.with_part("concepts", MODEL.part("concepts") | parts)
+
+
+def look(model, name):
+    odds = [[{name: 1, "photo": 0.1}.get(x, 1e-7) for x in NAMES]]
+    return Glossary.of(model).recognizer.look(np.log(odds, dtype=np.float32))[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "logit", "is_rare"), [("bird", 2, False), ("bird", 0, True), ("animal", 2, True)]
+)
+def test_a_rare_kind_of_a_familiar_thing_keeps_the_first_style(name, logit, is_rare):
+    assert look(with_rare(with_presence(name, logit), "owl"), "owl").is_rare == is_rare
+
+
+def test_an_unusual_picture_loses_a_doubtful_last_phrase():
+    doubtful, likely = with_presence("branch", -1), with_presence("branch", 1)
+    [cut, usual] = describe({"eel": 1}, {"toad": 1}, model=with_rare(doubtful, "eel"))
+    assert (cut.text, usual.text) == ("A green eel.", "A green toad on branch.")
+    assert describe({"eel": 1}, model=with_rare(likely, "eel"))[0].text.endswith("eel on branch.")
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("an eel lying on a branch with a frog on it", "an eel"),
+        ("a frog on a branch next to an eel", "a frog on a branch next to an eel"),
+        ("a frog", "a frog"),
+        ("an eel trap with a frog", "an eel trap with a frog"),  # "an eel" would be another thing
+    ],
+)
+def test_a_sentence_is_cut_only_after_a_noun_and_keeps_what_is_believed(text, kept):
+    model, words = with_rare(with_presence("branch", -1), "eel"), text.split()
+    assert words[: Glossary.of(model).trusted(words, look(model, "eel"))] == kept.split()
+
+
 @pytest.mark.parametrize(("word", "may_end"), [("bird", True), ("birds", False), ("green", False)])
 def test_an_article_needs_a_singular_noun_before_the_end(word, may_end):
     vocabulary, steps = MODEL.vocabulary, Bigrams()

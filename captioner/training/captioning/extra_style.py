@@ -23,7 +23,7 @@ _HELD_OUT, _BATCH = 30, 256  # one picture in so many validates
 
 
 def with_rarity(model: ModelFile, train: Floats, val: Floats, share: float) -> ModelFile:
-    """From pooled vectors [pictures, G]. That `share` of the `val` pictures counts as rare."""
+    """From pooled vectors [pictures, G]. That `share` of `val` has a rarity above 1."""
     look = Recognizer(model).look
     rarity = -np.log(np.mean([seen.own for seen in look(train)], 0) + _RAREST)  # [concepts]
     bar = np.quantile([seen.own @ rarity for seen in look(val)], [1 - share])

@@ -12,19 +12,12 @@ from captioner.captioning.recognition import Recognition
 from captioner.captioning.subjects import PLACEHOLDERS, Subject, has_determiner, placeholder_for
 from captioner.data.concepts import ConceptName
 from captioner.data.datasets import Item
-from captioner.data.english import DANGLING_WORDS
+from captioner.data.english import ends_noun
 from captioner.data.model_file import ModelFile
 from captioner.data.vocabulary import UNKNOWN
 
 _LEAST_BELIEF = 0.003
 _EXTRA_SHARE = 0.6  # an extra set's subjects are the rare ones, which most need telling
-# Before these, a concept's name is a noun of its own, and not the "baseball" of "baseball player".
-_VERBS = """
-    sits sit stands stand lies lie lays lay rests rest hangs looks look walks walk runs run flies
-    fly eats eat grazes graze holds waits moves travels drives sleeps stares shows floats swims
-    full made
-"""
-_AFTER_NOUN = DANGLING_WORDS | set(_VERBS.split())
 _BACKGROUNDS = ("people", "plant", "room", "town place", "landscape", "sky and weather")
 _NUMBER_OF = {word: number for number, word in PLACEHOLDERS.items()}
 
@@ -56,7 +49,9 @@ class SubjectLessons:
             is_known = any(tree.are_related(x, other) for x in mention.senses for other in known)
             return not is_known and tree.family(mention.senses[0]) not in _BACKGROUNDS
 
-        return [sum(_is_noun(x, m) and is_guess(m) for m in tree.mentions(x)) for x in sentences]
+        return [
+            sum(ends_noun(x, m.end) and is_guess(m) for m in tree.mentions(x)) for x in sentences
+        ]
 
     def _lesson(
         self, item: Item, caption: str, seen: Recognition, chance: np.random.Generator
@@ -73,7 +68,7 @@ class SubjectLessons:
             is_counted = has_determiner(tokens[: mention.start])
             fits = mention.is_plural or is_counted == (_NUMBER_OF[placeholder] == "count")
             is_seen = seen.beliefs[concept] >= _LEAST_BELIEF and not tree.is_person(concept)
-            if fits and is_seen and _is_noun(tokens, mention):
+            if fits and is_seen and ends_noun(tokens, mention.end):
                 choices.append((mention, concept, placeholder))
         if not choices:
             return Lesson(words, None, recognizer.cue(None, item.is_extra))
@@ -88,8 +83,3 @@ class SubjectLessons:
         subject = Subject.of(concept, tree.concepts[concept])
         subject.spellings[_NUMBER_OF[placeholder]] = spelling
         return Lesson(words, subject, recognizer.cue(told, item.is_extra))
-
-
-def _is_noun(tokens: Sequence[str], mention: ConceptName) -> bool:
-    after = tokens[mention.end : mention.end + 1]
-    return all(word in _AFTER_NOUN or word.endswith(("ing", "ed")) for word in after)
