@@ -12,7 +12,7 @@ from captioner.outputs.relative_names import split_lead
 
 
 class XmpSidecars(Sidecars):
-    _last_beneath: tuple[tuple[str, str], Sequence[xmp.Packet]] = ("", ""), ()
+    _last_beneath: tuple[tuple[str, ...], Sequence[xmp.Packet]] = (), ()
 
     def _needs_no_file(self, label: Label) -> bool:
         """The photo itself, which has not changed, says all of it."""
@@ -67,15 +67,11 @@ class XmpSidecars(Sidecars):
 
     def _beneath(self, name: str) -> Sequence[xmp.Packet]:
         """What the sidecar hides from a program that reads it: other sidecars, then the photo."""
-        if self._last_beneath[0] != (key := (name, stamp(name))):
-            lead, base = split_lead(name)
-            folder = self._folders[lead]
-            names = [
-                folder.find(base, ".xmp"),
-                folder.find(stem(base), ".xmp"),
-                *folder.twins(base),
-            ]
-            paths = [lead + other for other in names if other and lead + other != self.where(name)]
+        lead, base = split_lead(name)
+        folder = self._folders[lead]
+        names = [folder.find(base, ".xmp"), folder.find(stem(base), ".xmp"), *folder.twins(base)]
+        paths = [lead + other for other in names if other and lead + other != self.where(name)]
+        if self._last_beneath[0] != (key := (name, *map(stamp, [name, *paths]))):
             self._last_beneath = key, [*map(xmp.open_sidecar, paths), embedded_packet(name)]
         return self._last_beneath[1]
 

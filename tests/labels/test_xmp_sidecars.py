@@ -10,6 +10,8 @@ from PIL import Image
 
 from captioner.data.xmp import Texts, open_sidecar
 from captioner.labels.label_set import open_labels
+from captioner.labels.request import Request
+from captioner.labels.sidecars import open_sidecars
 from captioner.review.edits import set_text
 from tests.data.test_pictures import dng, saved
 from tests.labels.people import read_sidecar, shown, with_texts
@@ -206,3 +208,12 @@ def test_the_manuals_exiftool_line_spares_a_description_embedded_later(caption):
     caption("photos", "--sidecar", "xmp", "--existing", "renew", "--model", "other")
     texts = [read_sidecar(f"photos/{name}.jpg.xmp").description for name in "abc"]
     assert texts == ["A red object.", "Mine", "Mine"]
+
+
+def test_an_edit_to_a_raw_twins_sidecar_shows_in_an_open_view(tmp_path):
+    paint(picture := str(tmp_path / "a.jpg")), (tmp_path / "a.CR2").touch()
+    (twins := tmp_path / "a.CR2.xmp").write_bytes(MINE)
+    view = open_sidecars("xmp", [picture], Request())
+    assert view.read(picture).text == "Mine"
+    twins.write_bytes(with_texts(STARS, Texts("Mine, corrected")))
+    assert view.read(picture).text == "Mine, corrected"
