@@ -35,7 +35,8 @@ ART_FORMS = ("drawing", "painting")
 SURE = 0.35  # the belief from which a concept is named rather than the one above it
 _SHARE_OF_PARENT = 0.6  # that a kind needs, to be said in place of its parent
 _CANDIDATES = 24
-_FAMILIAR_PRESENCE, _FAMILIAR_BELIEF = 0.7, 0.5  # a goldfinch is rare, but surely a bird
+# A goldfinch is rare, but surely a bird, and is found where birds are. Things are less alike.
+_FAMILIAR_PRESENCE, _FAMILIAR_BELIEF = 0.7, 0.5
 
 
 class Recognition(NamedTuple):
@@ -45,7 +46,7 @@ class Recognition(NamedTuple):
     form: str
     form_belief: float
     rarity: float  # of its subject in training, from 1 rare; 0 to a model with one style
-    is_rare: bool  # and no kind of a familiar thing, so that it gets the extra sets' style
+    is_rare: bool  # and no kind of a familiar animal, so that it gets the extra sets' style
 
 
 class Recognizer:
@@ -58,7 +59,7 @@ class Recognizer:
         self._bias = np.concatenate([parts[f"{x}bias"] for x in heads])
         self._common = parts["common"].astype(int)  # the concepts that have a row for presence
         kinds = (x for x in self._common.tolist() if self.tree.concepts[x].parent >= 0)
-        self._familiar = [x for x in kinds if not self.tree.is_person(x)]
+        self._familiar = [x for x in kinds if self.tree.family(x) == "animal"]
         style = model.part("extra_style")
         self._rarity = style.get("rarity", np.zeros_like(parts["bias"]))  # [N]
         self._rare_from = style.get("bar", np.ones(1))[0]

@@ -211,7 +211,7 @@ def look(model, name):
 @pytest.mark.parametrize(
     ("name", "logit", "is_rare"), [("bird", 2, False), ("bird", 0, True), ("animal", 2, True)]
 )
-def test_a_rare_kind_of_a_familiar_thing_keeps_the_first_style(name, logit, is_rare):
+def test_a_rare_kind_of_a_familiar_animal_keeps_the_first_style(name, logit, is_rare):
     assert look(with_rare(with_presence(name, logit), "owl"), "owl").is_rare == is_rare
 
 
