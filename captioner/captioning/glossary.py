@@ -110,9 +110,10 @@ class Glossary:
         things += [(n + 1, False) for n, x in enumerate(words) if x in PLACEHOLDERS.values()]
         things.sort()
         while seen.rarity > _UNUSUAL and len(things) > 1 and things.pop()[1]:
-            if not ends_noun(words, things[-1][0]):
+            end = things[-1][0]
+            if words[end - 1] in ADJECTIVES or not ends_noun(words, end):  # "an orange and red bag"
                 break
-            length = things[-1][0]
+            length = end
         return length
 
     def _is_doubted(self, mention: ConceptName, seen: Recognition) -> bool:

@@ -236,6 +236,12 @@ def test_a_sentence_is_cut_only_after_a_noun_and_keeps_what_is_believed(text, ke
     assert words[: Glossary.of(model).trusted(words, look(model, "eel"))] == kept.split()
 
 
+def test_a_sentence_is_not_cut_after_a_colour_that_is_a_thing_too():
+    model = with_rare(toy_model((*CONCEPTS[:-1], Concept("orange"))), "frog")
+    words = ["an", "orange", "and", "white", "owl"]
+    assert Glossary.of(model).trusted(words, look(model, "frog")) == len(words)
+
+
 @pytest.mark.parametrize(("word", "may_end"), [("bird", True), ("birds", False), ("green", False)])
 def test_an_article_needs_a_singular_noun_before_the_end(word, may_end):
     vocabulary, steps = MODEL.vocabulary, Bigrams()
