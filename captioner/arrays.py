@@ -1,6 +1,6 @@
 """The array types that every package speaks, and a few helpers for arrays and batches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +17,11 @@ _ROWS = 24  # of the table in which `largest` looks
 
 def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def equal_parts(items: Sequence[T], count: int) -> Iterator[Sequence[T]]:
+    for part in range(count):
+        yield items[len(items) * part // count : len(items) * (part + 1) // count]
 
 
 def to_numpy(array: Array) -> NDArray[Any]:

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from captioner.arrays import chunks
+from captioner.arrays import chunks, equal_parts
 from captioner.data.pictures import PictureError, PictureSource, load_pixels
 from captioner.runtime.options import cpu_cores
 
@@ -41,8 +41,7 @@ def map_batches(
     pending: deque[Future[Iterable[R]]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:
-        for number in range(count):
-            batch = items[number * len(items) // count : (number + 1) * len(items) // count]
+        for batch in equal_parts(items, count):
             pending.append(pool.submit(work, batch))
             if len(pending) > 2 * threads:
                 yield from pending.popleft().result()

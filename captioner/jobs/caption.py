@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args
 
+from captioner.arrays import equal_parts
 from captioner.captioning.options import CaptionOptions
 from captioner.captioning.pipeline import Caption, Captioner
 from captioner.data.folders import by_suffix, scan_pictures
@@ -187,10 +188,8 @@ class _Run:
 
     def _captions(self, pictures: Sequence[str]) -> Generator[Caption | PictureError]:
         # In equal parts: a small last one would leave the GPU for the CPU.
-        parts = -(-len(pictures) // _PICTURES_AT_ONCE)
-        for part in range(parts):
-            start, stop = (len(pictures) * edge // parts for edge in (part, part + 1))
-            yield from self.captioner.caption_all(pictures[start:stop], self.options)
+        for part in equal_parts(pictures, -(-len(pictures) // _PICTURES_AT_ONCE)):
+            yield from self.captioner.caption_all(part, self.options)
 
     def _report(self, picture: str, caption: Caption) -> None:
         is_confident = caption.confidence >= self.request.min_confidence
