@@ -106,10 +106,12 @@ class Glossary:
         A cost cannot prevent them: after "next to a", the decoder only guesses something else.
         """
         tree, length = self.tree, len(words)
+        if seen.rarity <= _UNUSUAL:
+            return length
         things = [(x.end, self._is_doubted(x, seen)) for x in tree.mentions(words)]
         things += [(n + 1, False) for n, x in enumerate(words) if x in PLACEHOLDERS.values()]
         things.sort()
-        while seen.rarity > _UNUSUAL and len(things) > 1 and things.pop()[1]:
+        while len(things) > 1 and things.pop()[1]:
             end = things[-1][0]
             if words[end - 1] in ADJECTIVES or not ends_noun(words, end):  # "an orange and red bag"
                 break
